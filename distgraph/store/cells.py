@@ -1,0 +1,114 @@
+"""The first stage: copies the columns in use out of every input file, as trimmed text.
+
+It leaves two views. `cells` has every row: position, src, dst, time, feature0, feature1 and so on.
+`linked` has the rows with both a sender and a recipient. A position is file * 2^40 + row.
+"""
+
+from dataclasses import dataclass
+
+from distgraph.errors import DistgraphError
+from distgraph.store.columns import Roles, assign_roles, same_names
+from distgraph.store.inputs import local_copy, record
+from distgraph.store.location import Location
+from distgraph.store.manifest import InputRecord
+from distgraph.store.options import DataOptions
+from distgraph.store.sql import Session, literal, read_parquet
+from distgraph.store.tables import Table, explaining_read_errors, open_table
+
+ROW_BITS = 40
+
+
+@dataclass(frozen=True)
+class Cells:
+    session: Session
+    table: Table  # the first file, whose spelling of the names is kept
+    roles: Roles
+    inputs: list[InputRecord]
+    row_count: int
+
+    def name(self, positions: list[int]) -> str:
+        return " + ".join(self.table.columns[position] for position in positions)
+
+    def sample(self, cell: str) -> list[str]:
+        query = f"SELECT {cell} FROM linked WHERE {cell} IS NOT NULL LIMIT 1000"
+        return [text for (text,) in self.session.rows(query)]
+
+    def error(self, condition: str, cell: str, name: str, fault: str) -> DistgraphError:
+        """Blame a cell of the first linked row that meets the condition."""
+        position, text = self.session.row(
+            f"SELECT position, {cell} FROM linked WHERE {condition} ORDER BY position LIMIT 1"
+        )
+        file, row = divmod(position, 1 << ROW_BITS)
+        value = "blank" if text is None else repr(text[:100])
+        return DistgraphError(f"{self.inputs[file].name}, row {row}: {name!r} is {value}; {fault}")
+
+
+def stage_cells(session: Session, files: list[Location], data: DataOptions) -> Cells:
+    layouts: list[tuple[Table, Roles]] = []
+    inputs, paths, row_count = [], [], 0
+    for number, file in enumerate(files):
+        with (
+            file.explaining_failure("read it"),
+            local_copy(file, session.scratch) as copy,
+            explaining_read_errors(str(file)),
+        ):
+            inputs.append(record(file, copy))
+            table = open_table(session, copy, str(file), data)
+            layouts.append((table, assign_roles(table, data)))
+            _require_same_features(layouts[0], layouts[-1])
+            paths.append(session.scratch / f"cells{number}.parquet")
+            row_count += session.copy(_select_cells(*layouts[-1], number, data), paths[-1])
+    # Numbering rows as they are read back lets the copy above run in parallel.
+    session.db.execute(
+        "CREATE VIEW cells AS SELECT start + file_row_number AS position, * EXCLUDE (start) "
+        f"FROM {read_parquet(*paths)};"
+        "CREATE VIEW linked AS FROM cells WHERE src IS NOT NULL AND dst IS NOT NULL"
+    )
+    return Cells(session, *layouts[0], inputs, row_count)
+
+
+def _require_same_features(*layouts: tuple[Table, Roles]) -> None:
+    expected, found = ([table.columns[at] for at in roles.features] for table, roles in layouts)
+    if not same_names(expected, found):
+        (first, _), (other, _) = layouts
+        raise DistgraphError(
+            f"{other.name}: its features are {found}, but those of {first.name} are {expected}. "
+            "Set data.features to columns that every file has."
+        )
+
+
+def _select_cells(table: Table, roles: Roles, file_number: int, data: DataOptions) -> str:
+    def texts(positions: list[int]) -> list[str]:
+        return [_trimmed(table.cells[position]) for position in positions]
+
+    time = " || ' ' || ".join(texts(roles.time))
+    selected = [
+        f"{(file_number << ROW_BITS) + table.first_row}::BIGINT AS start",
+        f"{_account_id(texts(roles.src), data.placeholders)} AS src",
+        f"{_account_id(texts(roles.dst), data.placeholders)} AS dst",
+        f"{time} AS time",
+        *(f"{text} AS feature{number}" for number, text in enumerate(texts(roles.features))),
+    ]
+    return f"SELECT {', '.join(selected)} FROM {table.source}"
+
+
+def _trimmed(text: str) -> str:
+    return f"nullif(trim({text}), '')"
+
+
+def _account_id(parts: list[str], placeholders: tuple[str, ...]) -> str:
+    """SQL for an id, which is null if any part is blank or the whole is a placeholder."""
+    if len(parts) > 1:
+        # Escaped, so that (a/b, c) and (a, b/c) stay two accounts.
+        parts = [f"replace(replace({part}, '\\', '\\\\'), '/', '\\/')" for part in parts]
+    whole = " || '/' || ".join(map(_fold_address, parts))
+    nobody = ", ".join(_fold_address(literal(text)) for text in placeholders)
+    return f"CASE WHEN {whole} IN ({nobody}) THEN NULL ELSE {whole} END" if nobody else whole
+
+
+def _fold_address(text: str) -> str:
+    """The case of an Ethereum address is only a checksum."""
+    return (
+        f"CASE WHEN strlen({text}) = 42 AND regexp_full_match({text}, '0[xX][0-9a-fA-F]{{40}}') "
+        f"THEN lower({text}) ELSE {text} END"
+    )

@@ -1,0 +1,138 @@
+"""Decides which column plays which part, from the options or from usual names."""
+
+import re
+from dataclasses import dataclass
+
+from distgraph.errors import DistgraphError
+from distgraph.store.options import DataOptions
+from distgraph.store.tables import Table
+
+
+def _id_names(words: str) -> list[str]:
+    endings = ("", "id", "node", "nodeid", "account", "accountid", "address", "iban")
+    return [word + ending for word in words.split() for ending in endings]
+
+
+# Names are compared without case, spaces or punctuation. A later group counts only if no
+# earlier one is present.
+_USUAL_NAMES = {
+    "src": [[*_id_names("src source from sender payer origin originator debtor"), "u", "nameorig"]],
+    "dst": [
+        [
+            *_id_names("dst dest destination target to recipient receiver payee"),
+            *_id_names("beneficiary creditor"),
+            *("i", "namedest"),
+        ]
+    ],
+    "time": [
+        [
+            *("time", "timestamp", "ts", "t", "date", "datetime", "datetimeutc", "unixtimestamp"),
+            *("eventtime", "blocktimestamp", "blocktime", "createdat", "bookingdate"),
+            *("transactiondate", "transactiontime"),
+        ],
+        ["step", "day", "block", "blocknumber", "blockno"],
+    ],
+}
+_ROLE_WORDS = {"src": "sender", "dst": "recipient", "time": "time"}
+
+# The default features: the first name present from each list. None can be a label or a row number.
+_AMOUNTS = [
+    "amount",
+    "amountpaid",
+    "transactionamount",
+    "amt",
+    "value",
+    "quantity",
+    "weight",
+    "rating",
+]
+_TYPES = ["type", "transactiontype", "txtype", "paymenttype", "paymentformat", "method"]
+_CURRENCIES = ["currency", "paymentcurrency", "currencycode", "ccy"]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Positions of a table's columns."""
+
+    src: list[int]
+    dst: list[int]
+    time: list[int]
+    features: list[int]
+
+
+def assign_roles(table: Table, data: DataOptions) -> Roles:
+    src, dst, time = (_role(table, role, getattr(data, role)) for role in _USUAL_NAMES)
+    if src == dst:
+        raise _column_error(table, "data.src and data.dst are the same column. Change one")
+    if data.features is None:
+        features = [at for at in _usual_features(table) if at not in src + dst + time]
+    else:
+        features = _find_all(table, "features", data.features)
+    features += _find_all(table, "categories", data.categories)
+    return Roles(src, dst, time, list(dict.fromkeys(features)))
+
+
+def known_as_category(table: Table, position: int, data: DataOptions) -> bool | None:
+    """Tell a feature's kind from its name or the options. None leaves it to the values."""
+    name = _plain(table.columns[position])
+    if name in _TYPES + _CURRENCIES or position in _find_all(table, "categories", data.categories):
+        return True
+    return False if name in _AMOUNTS else None
+
+
+def same_names(first: list[str], second: list[str]) -> bool:
+    return list(map(_plain, first)) == list(map(_plain, second))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _named(table: Table, names: list[str]) -> list[int]:
+    return [at for at, column in enumerate(table.columns) if _plain(column) in names]
+
+
+def _usual_features(table: Table) -> list[int]:
+    found = (
+        [at for name in names for at in _named(table, [name])]
+        for names in (_AMOUNTS, _TYPES, _CURRENCIES)
+    )
+    return [positions[0] for positions in found if positions]
+
+
+def _role(table: Table, role: str, given: tuple[str, ...] | None) -> list[int]:
+    if given:
+        return _find_all(table, role, given)
+    found = next(filter(None, (_named(table, names) for names in _USUAL_NAMES[role])), [])
+    if len(found) == 1:
+        return found
+    doubt = " or ".join(repr(table.columns[at]) for at in found)
+    fault = f"{doubt} could be" if found else "no column is recognised as"
+    raise _column_error(
+        table, f"{fault} the {_ROLE_WORDS[role]}. Set data.{role} to a name or a position"
+    )
+
+
+def _find_all(table: Table, option: str, given: tuple[str, ...]) -> list[int]:
+    # A comma may be part of one column's name.
+    for whole in (",".join(given), ", ".join(given)):
+        if whole in table.columns:
+            given = (whole,)
+    return [_find(table, option, name) for name in given]
+
+
+def _find(table: Table, option: str, name: str) -> int:
+    found = [at for at, column in enumerate(table.columns) if column == name]
+    if not found and name.isdecimal() and int(name) < len(table.columns):
+        return int(name)
+    found = found or _named(table, [_plain(name)])
+    if len(found) == 1:
+        return found[0]
+    fault = "several columns are called" if found else "there is no column"
+    raise _column_error(table, f"{fault} {name!r}. Set data.{option} to another name or a position")
+
+
+def _column_error(table: Table, fault: str) -> DistgraphError:
+    listed = ", ".join(f"{at} {column[:40]!r}" for at, column in enumerate(table.columns[:60]))
+    hint = "" if len(table.columns) > 2 else " If they are split wrongly, set data.separator."
+    return DistgraphError(f"{table.name}: {fault}. The columns are {listed}.{hint}")

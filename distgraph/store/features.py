@@ -1,0 +1,95 @@
+"""Tells numbers from categories, and gives the SQL that reads numbers as people write them."""
+
+import re
+from dataclasses import dataclass
+
+from distgraph.store.cells import Cells
+from distgraph.store.columns import known_as_category
+from distgraph.store.options import DataOptions
+from distgraph.store.sql import literal
+
+_NO_VALUE = ("null", "nan", "na", "n/a", "none", "\\n")
+_LOOKS_NUMERIC = re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    cell: str  # its column in the staged tables
+    is_category: bool
+    value: str  # SQL over the cell: null if it is blank or unreadable
+    is_blank: str  # SQL
+    expected: str = ""  # for messages
+
+
+def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
+    features, taken = [], {"src", "dst", "time"}
+    for number, position in enumerate(cells.roles.features):
+        cell, name = f"feature{number}", cells.name([position])
+        # Features are columns of the shards, where names must differ in more than case.
+        while name.casefold() in taken:
+            name += "_"
+        taken.add(name.casefold())
+        is_category = known_as_category(cells.table, position, data)
+        if is_category is None:
+            sample = [text for text in cells.sample(cell) if text.lower() not in _NO_VALUE]
+            is_category = 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(t)) for t in sample) < len(sample)
+        if is_category:
+            features.append(Feature(name, cell, True, cell, f"{cell} IS NULL"))
+        else:
+            features.append(_number(cells, name, cell, data.decimal))
+    return features
+
+
+def _number(cells: Cells, name: str, cell: str, decimal: str | None) -> Feature:
+    decimal = decimal or _decimal_mark(cells, name, cell)
+    digits = f"regexp_replace({_signed(cell)}, {literal(_group_marks(decimal))}, '', 'g')"
+    parsed = f"try_cast(replace({digits}, ',', '.') AS DOUBLE)"
+    # The first branch spares plain numbers the rewriting.
+    plain = r"-?\d{1,300}" + (r"(\.\d+)?" if decimal == "." else "")
+    value = (
+        f"CASE WHEN regexp_full_match({cell}, '{plain}') THEN {cell}::DOUBLE "
+        f"WHEN {_fits(cell, decimal)} AND isfinite({parsed}) THEN {parsed} END"
+    )
+    is_blank = f"({cell} IS NULL OR lower({cell}) IN ({', '.join(map(literal, _NO_VALUE))}))"
+    return Feature(name, cell, False, value, is_blank, f"a number like 1234{decimal}56")
+
+
+def _decimal_mark(cells: Cells, name: str, cell: str) -> str:
+    """Let values like 1,000,000 or 12,5 settle it. 1,234 alone could be either."""
+    # A point is in doubt only beside a comma, or in the files of decimal-comma locales.
+    marks = "[.,]" if cells.table.separator == ";" else ","
+    doubtful = f"regexp_matches({cell}, '{marks}')"
+    if not cells.session.rows(f"SELECT 1 FROM linked WHERE {doubtful} LIMIT 1"):
+        return "."
+    point, comma = _fits(cell, "."), _fits(cell, ",")
+    only_point, only_comma, either = cells.session.row(
+        "SELECT count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point), "
+        "count(*) FILTER (point AND comma AND doubtful) "
+        f"FROM (SELECT {point} AS point, {comma} AS comma, {doubtful} AS doubtful FROM linked)"
+    )
+    if either and not only_point and not only_comma:
+        raise cells.error(
+            f"{point} AND {comma} AND {doubtful}",
+            cell,
+            name,
+            "the mark could set off decimals or thousands. Set data.decimal=. or data.decimal=,",
+        )
+    return "," if only_comma > only_point else "."
+
+
+def _signed(cell: str) -> str:
+    """Drop a currency sign, and turn the accountants' (12) and 12- into -12."""
+    bare = f"trim(regexp_replace(replace({cell}, '\u2212', '-'), '\\p{{Sc}} ?', ''))"
+    return f"regexp_replace({bare}, '^\\((.*)\\)$|^(.*)-$', '-\\1\\2')"
+
+
+def _group_marks(decimal: str) -> str:
+    return f"[{',' if decimal == '.' else '.'}' \u00a0\u202f\u2019]"
+
+
+def _fits(cell: str, decimal: str) -> str:
+    group = _group_marks(decimal)
+    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}})"
+    number = rf"[-+]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    return f"regexp_full_match({_signed(cell)}, {literal(number)})"

@@ -1,0 +1,82 @@
+"""Finds the files that `data.path` means, and tells whether they are those of an earlier ingest."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+from distgraph.errors import DistgraphError
+from distgraph.store.location import Location
+from distgraph.store.manifest import InputRecord
+
+
+def find_files(url: str, store: Location) -> list[Location]:
+    """List the input by name, with numbers in order, since that order breaks ties in time."""
+    given = Location.of(url)
+    fs = given.fs
+    with given.explaining_failure("list it"):
+        if fs.isfile(given.path):
+            return [given]
+        matches = [given.path] if fs.isdir(given.path) else fs.glob(given.path)
+        fixed_part = re.sub(r"[^/]*[*?[].*", "", given.path)
+        paths = {
+            path
+            for match in matches
+            for path in fs.find(match)
+            # Hidden files, markers like _SUCCESS, and a store that sits among its input.
+            if not re.search(r"(^|/)[._]", path.removeprefix(fixed_part))
+            and not path.startswith((store / "").path)
+        }
+    if not paths:
+        raise DistgraphError(f"{given}: no file found. Check data.path.")
+    return [Location(fs, path) for path in sorted(paths, key=_natural_order)]
+
+
+def _natural_order(path: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path
+
+
+@contextmanager
+def local_copy(file: Location, scratch: Path) -> Iterator[Path]:
+    """Fetch a remote file once: it is read several times, and DuckDB never sees a URL."""
+    if file.is_local:
+        yield Path(file.path)
+        return
+    copy = scratch / f"fetched{PurePosixPath(str(file)).suffix}"
+    file.fs.get_file(file.path, str(copy))
+    yield copy
+    copy.unlink()
+
+
+def record(file: Location, copy: Path) -> InputRecord:
+    return InputRecord(
+        name=str(file),
+        size=copy.stat().st_size,
+        stamp=file.fs.ukey(file.path),
+        sha256=_sha256(Location.of(copy)),
+    )
+
+
+def first_change(files: list[Location], records: list[InputRecord]) -> str | None:
+    """Say how the input differs from the recorded one. A moved or touched file is the same."""
+    if len(files) != len(records):
+        return f"it was made from {len(records)} file(s), and data.path has {len(files)}"
+    for file, before in zip(files, records, strict=True):
+        with file.explaining_failure("read it"):
+            if file.fs.ukey(file.path) == before.stamp:
+                continue
+            if file.fs.size(file.path) == before.size and _sha256(file) == before.sha256:
+                continue
+        if str(file) == before.name:
+            return f"{file} has changed since it was ingested"
+        return f"it was made from {before.name}, not {file}"
+    return None
+
+
+def _sha256(file: Location) -> str:
+    digest = hashlib.sha256()
+    with file.fs.open(file.path) as stream:
+        while block := stream.read(1 << 22):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,76 @@
+"""The last stages: number accounts and category values by first appearance, and sort by time."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from distgraph.errors import DistgraphError
+from distgraph.store.features import Feature
+from distgraph.store.sql import Session, identifier, read_parquet
+
+EVENTS_PER_SHARD = 1 << 20
+MAX_CATEGORY_VALUES = 10_000
+
+# Orders events by time, then input order, in one fixed-width number whose aggregates can spill.
+# It is even, which leaves room to put a sender before its recipient.
+_PLACE = f"time::HUGEINT * {1 << 63} + position * 2"
+
+
+def code_categories(session: Session, features: list[Feature]) -> dict[str, list[str]]:
+    """Make a table of codes for each category, and return its values by code."""
+    values = {}
+    for feature in features:
+        if not feature.is_category:
+            continue
+        session.db.execute(
+            f"""CREATE TABLE {feature.cell}_codes AS
+            SELECT value, (row_number() OVER (ORDER BY first) - 1)::INT AS code FROM (
+                SELECT {feature.cell} AS value, min({_PLACE}) AS first FROM events
+                WHERE value IS NOT NULL GROUP BY value LIMIT {MAX_CATEGORY_VALUES + 1})"""
+        )
+        rows = session.rows(f"SELECT value FROM {feature.cell}_codes ORDER BY code")
+        if len(rows) > MAX_CATEGORY_VALUES:
+            raise DistgraphError(
+                f"The feature {feature.name!r} has over {MAX_CATEGORY_VALUES:,} different values, "
+                "too many for a category. Leave it out of data.features."
+            )
+        values[feature.name] = [value for (value,) in rows]
+    return values
+
+
+def number_nodes(session: Session, bipartite: bool, nodes_file: Path) -> int:
+    """Write the nodes table and count them. Stage `with_dst`, which has nodes in place of ids."""
+    sides = {"src": "src", "dst": "dst"} if bipartite else {"src": "both", "dst": "both"}
+    count = session.copy(
+        f"""SELECT row_number() OVER (ORDER BY min(place)) - 1 AS node, account_id, side FROM (
+            SELECT src AS account_id, '{sides["src"]}' AS side, {_PLACE} AS place FROM events
+            UNION ALL
+            SELECT dst, '{sides["dst"]}', {_PLACE} + 1 FROM events
+        ) GROUP BY account_id, side ORDER BY node""",
+        nodes_file,
+    )
+    # Order is restored by the sort, and keeping it here would only hold rows back in memory.
+    session.db.execute("SET preserve_insertion_order = false")
+    for end, rows, spent in (("src", "events", "parsed"), ("dst", "with_src", "with_src")):
+        session.stage(
+            f"with_{end}",
+            f"SELECT {rows}.* REPLACE (node AS {end}) FROM {rows} "
+            f"JOIN {read_parquet(nodes_file)} ON {end} = account_id AND side = '{sides[end]}'",
+        )
+        session.discard(spent)
+    session.db.execute("RESET preserve_insertion_order")
+    return count
+
+
+def sorted_shards(session: Session, features: list[Feature]) -> pa.RecordBatchReader:
+    """Stream the events in their final form and order, a shard at a time."""
+    selected, joins = ["src", "dst", "time"], ""
+    for feature in features:
+        value = feature.cell
+        if feature.is_category:
+            codes = f"{feature.cell}_codes"
+            value = f"{codes}.code"
+            joins += f" LEFT JOIN {codes} ON {feature.cell} = {codes}.value"
+        selected.append(f"{value} AS {identifier(feature.name)}")
+    query = f"SELECT {', '.join(selected)} FROM with_dst{joins} ORDER BY time, with_dst.position"
+    return session.db.sql(query).to_arrow_reader(EVENTS_PER_SHARD)

@@ -1,0 +1,114 @@
+"""The `data.*` options. Nothing heavy is imported, so that a mistyped option fails at once."""
+
+import os
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from distgraph.options import Options
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return str(value) if isinstance(value, int | float | date) else value
+
+
+def _as_list(value: Any) -> Any:
+    """Accept `a,b`, `[a,b]` and `[]`, and a lone value as a list of one."""
+    value = _as_text(value)
+    if not isinstance(value, str):
+        return value
+    if value.startswith("[") and value.endswith("]"):
+        value = value[1:-1]
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+TextList = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Columns = Annotated[TextList, Field(min_length=1)]
+
+_TIME_UNITS = ("s", "ms", "us", "ns", "counter")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_BANK_ONLY = ("events", "nodes")
+_FILES_ONLY = (
+    *("src", "dst", "time", "time_format", "decimal", "placeholders"),
+    *("separator", "header", "skip_lines", "encoding"),
+)
+
+
+class DataOptions(Options):
+    """Which events to use, and how to read them."""
+
+    path: Text | None = None
+    """CSV or Parquet: a file, glob, folder or URL. Without it, the synthetic bank."""
+    src: Columns | None = None
+    """The sender's column, by name or zero-based position; several if the id spans them."""
+    dst: Columns | None = None
+    """The recipient's column, or columns."""
+    time: Columns | None = None
+    """The time's column; two if date and time of day are apart."""
+    features: TextList | None = None
+    """Columns that describe an event. Default: a recognised amount, type and currency."""
+    categories: TextList = ()
+    """Further features, read as categories even if they hold digits."""
+    bipartite: bool = False
+    """Senders and recipients have separate ids, like users and items."""
+    since: Text | None = None
+    """Use events from this time on."""
+    until: Text | None = None
+    """Use events strictly before this time."""
+    time_format: Text | None = None
+    """s, ms, us or ns for Unix times, counter, or a pattern like %d/%m/%Y."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark in amounts, where the values leave doubt."""
+    placeholders: TextList = ("NULL", "null", "NaN", "nan", "N/A", "\\N")
+    """Ids that stand for nobody. Their rows are skipped and counted, like blank ones."""
+    separator: Text | None = None
+    """The character between CSV columns, or tab or space. Default: detected."""
+    header: bool | None = None
+    """Whether the first CSV row names the columns. Default: detected."""
+    skip_lines: int | None = Field(None, ge=0)
+    """Lines of title above the CSV table. Default: detected."""
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    """The CSV's text encoding."""
+    memory_gb: float = Field(2.0, ge=0.25)
+    """Memory for ingest's joins and sorts, which spill to disk beyond it."""
+    events: int = Field(100_000, ge=2)
+    """Events in the synthetic bank."""
+    nodes: int | None = Field(None, ge=2)
+    """Accounts in the synthetic bank. Default: a tenth of the events."""
+    seed: int = Field(0, ge=0)
+    """Seed of the synthetic bank."""
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        if separator is not None:
+            separator = _SEPARATOR_NAMES.get(separator, separator)
+            if len(separator) != 1 or separator in '"\r\n':
+                raise ValueError("expected one character, or tab or space")
+        return separator
+
+    @field_validator("time_format")
+    @classmethod
+    def _unit_or_pattern(cls, time_format: str | None) -> str | None:
+        if time_format and time_format not in _TIME_UNITS and "%" not in time_format:
+            raise ValueError(f"expected {', '.join(_TIME_UNITS)} or a pattern like %d/%m/%Y")
+        return time_format
+
+    @model_validator(mode="after")
+    def _fits_the_source(self) -> Self:
+        # By value, since a saved configuration spells out every default.
+        for name in _BANK_ONLY if self.path else _FILES_ONLY:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(
+                    f"data.{name} sizes the synthetic bank, so it cannot go with data.path. "
+                    "To use a part of a file, set data.since or data.until"
+                    if self.path
+                    else f"data.{name} describes a file, so it needs data.path"
+                )
+        if self.nodes and self.nodes > self.events:
+            raise ValueError(f"data.nodes cannot exceed data.events, which is {self.events}")
+        return self

@@ -1,0 +1,113 @@
+"""The second stage: reads times and numbers, and accounts for every row.
+
+It leaves the view `events`: position, src and dst as text, time in ticks, and the features.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from distgraph.errors import DistgraphError
+from distgraph.store.cells import ROW_BITS, Cells
+from distgraph.store.features import Feature, find_features
+from distgraph.store.options import DataOptions
+from distgraph.store.sql import identifier, literals
+from distgraph.store.time_parsing import TimeParser, time_parser
+from distgraph.store.time_scale import TimeScale
+
+# What becomes of a row. The words also appear in messages.
+EVENT = "event"
+EMPTY = "empty"
+OUTSIDE = "outside the period"
+SKIP_REASONS = NO_SENDER, NO_RECIPIENT = "without a sender", "without a recipient"
+_UNREADABLE = "unreadable"
+
+
+@dataclass(frozen=True)
+class Parsed:
+    scale: TimeScale
+    features: list[Feature]
+    fates: dict[str, int]  # how many rows met each
+
+
+def stage_events(cells: Cells, data: DataOptions, skipped_file: Path) -> Parsed:
+    time = time_parser(cells, data.time_format)
+    features = find_features(cells, data)
+    values = "".join(f", {feature.value} AS {feature.cell}_value" for feature in features)
+    kept = "".join(f", {feature.cell}_value AS {feature.cell}" for feature in features)
+    cells.session.stage(
+        "parsed",
+        f"SELECT position, {_fate(time.scale, features, data)} AS fate, src, dst, "
+        f"ticks AS time{kept} FROM (SELECT *, {time.ticks} AS ticks{values} FROM cells)",
+    )
+    fates = dict(cells.session.rows("SELECT fate, count(*) FROM parsed GROUP BY ALL ORDER BY ALL"))
+    if _UNREADABLE in fates:
+        raise _unreadable_row(cells, time, features)
+    if EVENT not in fates:
+        raise _no_events(cells, fates, time.scale)
+    _write_skipped(cells, features, skipped_file)
+    cells.session.db.execute(
+        f"CREATE VIEW events AS SELECT * EXCLUDE (fate) FROM parsed WHERE fate = '{EVENT}'"
+    )
+    cells.session.discard("cells")
+    return Parsed(time.scale, features, fates)
+
+
+def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
+    outside = ["false"]
+    if data.since:
+        outside.append(f"ticks < {scale.parse(data.since, 'data.since')}")
+    if data.until:
+        outside.append(f"ticks >= {scale.parse(data.until, 'data.until')}")
+    used = ", ".join(["src", "dst", "time", *(feature.cell for feature in features)])
+    unreadable = " OR ".join(["ticks IS NULL", *map(_is_unreadable, features)])
+    return f"""CASE
+        WHEN coalesce({used}) IS NULL THEN '{EMPTY}'
+        WHEN {" OR ".join(outside)} THEN '{OUTSIDE}'
+        WHEN src IS NULL THEN '{NO_SENDER}'
+        WHEN dst IS NULL THEN '{NO_RECIPIENT}'
+        WHEN {unreadable} THEN '{_UNREADABLE}'
+        ELSE '{EVENT}' END"""
+
+
+def _is_unreadable(feature: Feature) -> str:
+    return f"({feature.cell}_value IS NULL AND NOT {feature.is_blank})"
+
+
+def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> DistgraphError:
+    (position,) = cells.session.row(
+        f"SELECT min(position) FROM parsed WHERE fate = '{_UNREADABLE}'"
+    )
+    row = f"position = {position}"
+    for feature in features:
+        is_faulty = f"{feature.value} IS NULL AND NOT {feature.is_blank}"
+        if cells.session.rows(f"SELECT 1 FROM cells WHERE {row} AND {is_faulty}"):
+            remedy = "Correct the row, or set data.decimal, data.categories or data.features."
+            fault = f"expected {feature.expected}. {remedy}"
+            return cells.error(row, feature.cell, feature.name, fault)
+    fault = f"expected {time.expected}. Correct the row, or set data.time_format."
+    return cells.error(row, "time", cells.name(cells.roles.time), fault)
+
+
+def _no_events(cells: Cells, fates: dict[str, int], scale: TimeScale) -> DistgraphError:
+    fault = "it has no rows. Check data.path"
+    if OUTSIDE in fates:
+        first, last = map(
+            scale.format, cells.session.row("SELECT min(time), max(time) FROM parsed")
+        )
+        fault = f"the times run from {first} to {last}. Check data.since and data.until"
+    elif fates.keys() & SKIP_REASONS:
+        fault = "every row lacks a sender or a recipient. Check data.src and data.dst"
+    return DistgraphError(f"{cells.table.name}: no events, since {fault}.")
+
+
+def _write_skipped(cells: Cells, features: list[Feature], path: Path) -> None:
+    names = literals(file.name for file in cells.inputs)
+    texts = "".join(f", {feature.cell} AS {identifier(feature.name)}" for feature in features)
+    cells.session.copy(
+        f"""SELECT ({names})[(position >> {ROW_BITS}) + 1] AS file,
+            position % {1 << ROW_BITS} AS row, fate AS reason, src, dst, time{texts}
+        FROM (FROM cells WHERE src IS NULL OR dst IS NULL) AS unlinked
+        JOIN (SELECT position, fate FROM parsed WHERE fate IN {SKIP_REASONS}) USING (position)
+        ORDER BY unlinked.position""",
+        path,
+    )

@@ -1,0 +1,88 @@
+"""The DuckDB session of one ingest, and the quoting that lets text into its statements."""
+
+import glob
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from distgraph.errors import DistgraphError
+
+# Each thread keeps buffers of its own, which cannot spill.
+_GB_PER_THREAD = 0.25
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def literals(texts: Iterable[object]) -> str:
+    return f"[{', '.join(map(literal, texts))}]::VARCHAR[]"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def file_literal(path: Path) -> str:
+    """Name one file to a reader, which would take `[` or `*` as a pattern."""
+    return literal(glob.escape(str(path)))
+
+
+def read_parquet(*paths: Path) -> str:
+    return f"read_parquet([{', '.join(map(file_literal, paths))}], hive_partitioning = false)"
+
+
+@dataclass(frozen=True)
+class Session:
+    db: duckdb.DuckDBPyConnection
+    scratch: Path
+
+    def rows(self, query: str) -> list[Any]:
+        return self.db.execute(query).fetchall()
+
+    def row(self, query: str) -> Any:
+        return self.rows(query)[0]
+
+    def copy(self, query: str, path: Path) -> int:
+        """Write a query's rows to Parquet, in order, and return their count."""
+        return self.row(f"COPY ({query}) TO {literal(path)} (FORMAT parquet)")[0]
+
+    def stage(self, name: str, query: str) -> None:
+        """Run one statement to disk, so that it has all the memory, and name the result."""
+        path = self.scratch / f"{name}.parquet"
+        self.copy(query, path)
+        self.db.execute(f"CREATE VIEW {name} AS FROM {read_parquet(path)}")
+
+    def discard(self, name: str) -> None:
+        """Free the disk that a stage, or a numbered series of them, takes."""
+        for path in self.scratch.glob(f"{name}*.parquet"):
+            path.unlink()
+
+
+@contextmanager
+def open_session(scratch: Path, memory_gb: float) -> Iterator[Session]:
+    settings: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "memory_limit": f"{memory_gb}GB",
+        "temp_directory": str(scratch / "spill"),
+    }
+    with duckdb.connect(config=settings) as db:
+        session = Session(db, scratch)
+        (cores,) = session.row("SELECT current_setting('threads')")
+        db.execute(f"SET threads = {min(cores, int(memory_gb / _GB_PER_THREAD))}")
+        db.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+        db.execute("SET enable_progress_bar = false")
+        try:
+            yield session
+        except duckdb.OutOfMemoryException as error:
+            raise DistgraphError(
+                f"Ingest ran out of memory, or of disk in {scratch}. Raise data.memory_gb from "
+                f"{memory_gb:g}, or free some space. {str(error).splitlines()[0]}"
+            ) from None
+        except duckdb.IOException as error:
+            raise DistgraphError(f"{scratch}: ingest cannot use the disk. {error}") from None

@@ -1,0 +1,110 @@
+"""A finished store, opened for reading. Trainers and samplers import this, so it has no DuckDB."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow.parquet as pq
+from numpy.typing import ArrayLike
+
+from distgraph.errors import DistgraphError
+from distgraph.store.index import TemporalIndex
+from distgraph.store.location import Location, locked
+from distgraph.store.manifest import FORMAT_VERSION, INDEX, MANIFEST, NODES, Manifest
+
+
+@dataclass(frozen=True)
+class Store:
+    url: str  # absolute if local, so that it holds in any working directory
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, url: str | os.PathLike[str]) -> Self:
+        root = Location.of(url)
+        return cls(root.path if root.is_local else os.fspath(url), _read_manifest(root))
+
+    @cached_property
+    def index(self) -> TemporalIndex:
+        """Mapped in place, or from this machine's cache if the store is remote."""
+        root = Location.of(self.url)
+        if not root.is_local:
+            return TemporalIndex.open(self._cached_index())
+        for name in TemporalIndex.file_names():
+            self._checked(f"{INDEX}/{name}")
+        return TemporalIndex.open(Path(root.path, INDEX))
+
+    def format_time(self, time: int) -> str:
+        return self.manifest.time.format(time)
+
+    def account_ids(self, nodes: ArrayLike) -> list[str]:
+        """Return the user's id of each node, reading only the row groups that hold them."""
+        nodes = np.asarray(nodes, np.int64).ravel()
+        if ((nodes < 0) | (nodes >= self.manifest.data.nodes)).any():
+            raise IndexError(f"the store's nodes are 0 to {self.manifest.data.nodes - 1}")
+        ids = np.empty(len(nodes), object)
+        location = self._checked(NODES)
+        with location.fs.open(location.path) as stream:
+            table = pq.ParquetFile(stream)
+            sizes = [table.metadata.row_group(i).num_rows for i in range(table.num_row_groups)]
+            starts = np.cumsum([0, *sizes])
+            groups = np.searchsorted(starts, nodes, side="right") - 1
+            for group in np.unique(groups):
+                wanted = groups == group
+                column = table.read_row_group(group, ["account_id"])["account_id"]
+                ids[wanted] = column.take(nodes[wanted] - starts[group]).to_pylist()
+        return ids.tolist()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process maps the index for itself: pickling it would copy the whole graph.
+        return type(self), (self.url, self.manifest)
+
+    def _checked(self, name: str) -> Location:
+        file = Location.of(self.url) / name
+        if not file.fs.isfile(file.path) or file.fs.size(file.path) != self.manifest.files[name]:
+            raise DistgraphError(
+                f"{file}: missing, or not of the size that the manifest records. "
+                "Copy the store again, or ingest into a new one."
+            )
+        return file
+
+    def _cached_index(self) -> Path:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = cache / "distgraph" / f"index-{FORMAT_VERSION}-{self.manifest.fingerprint}"
+        with (
+            Location.of(self.url).explaining_failure(f"cache its index in {folder}"),
+            locked(folder),
+        ):
+            for name in TemporalIndex.file_names():
+                copy, stored = folder / name, f"{INDEX}/{name}"
+                if not copy.exists() or copy.stat().st_size != self.manifest.files[stored]:
+                    original = self._checked(stored)
+                    original.fs.get_file(original.path, str(folder / "partial"))
+                    (folder / "partial").replace(copy)
+        return folder
+
+
+def _read_manifest(root: Location) -> Manifest:
+    file = root / MANIFEST
+    with file.explaining_failure("read it"):
+        if not file.fs.isfile(file.path):
+            raise DistgraphError(
+                f"{root}: no store here, since {MANIFEST} is missing. Check the path, or make "
+                "one with `distgraph ingest data.path=FILE store=DIR`."
+            )
+        text = file.fs.cat_file(file.path)
+    try:
+        fields = json.loads(text)
+        if fields["format_version"] != FORMAT_VERSION:
+            raise DistgraphError(
+                f"{root}: the store has format {fields['format_version']}, and this distgraph "
+                f"reads format {FORMAT_VERSION}. Ingest into a new store."
+            )
+        return Manifest.model_validate(fields)
+    except (ValueError, KeyError, TypeError):
+        raise DistgraphError(
+            f"{file}: damaged, or not a distgraph manifest. Choose another folder for store."
+        ) from None

@@ -1,0 +1,52 @@
+"""The few lines in which ingest says what it understood."""
+
+from distgraph.store.cells import Cells
+from distgraph.store.manifest import SKIPPED
+from distgraph.store.parsing import EMPTY, OUTSIDE, SKIP_REASONS, Parsed
+from distgraph.store.store import Store
+
+_MOST_NAMES = 12
+
+
+def describe_reading(cells: Cells, parsed: Parsed) -> list[str]:
+    roles, scale = cells.roles, parsed.scale
+    used = {*roles.src, *roles.dst, *roles.time, *roles.features}
+    unused = [name for at, name in enumerate(cells.table.columns) if at not in used]
+    features = [
+        f"{feature.name} ({'category' if feature.is_category else 'number'})"
+        for feature in parsed.features
+    ]
+    unit = f"UTC, in {scale.unit}" if scale.ticks_per_second else "a counter"
+    lines = [
+        f"Columns: {cells.name(roles.src)} -> {cells.name(roles.dst)} "
+        f"at {cells.name(roles.time)} ({unit})",
+        f"Features: {_listed(features) or 'none'}",
+    ]
+    if unused:
+        lines.append(f"Unused: {_listed(unused)}")
+    if skipped := _rows(parsed, SKIP_REASONS):
+        lines.append(f"Skipped rows: {', '.join(skipped)} (kept in {SKIPPED})")
+    ignored = _rows(parsed, (OUTSIDE, EMPTY))
+    if cells.table.title_lines:
+        ignored.append(f"{cells.table.title_lines} above the table")
+    if ignored:
+        lines.append(f"Ignored rows: {', '.join(ignored)}")
+    return lines
+
+
+def describe_store(store: Store) -> str:
+    counts, times = store.manifest.data, store.index.time
+    return (
+        f"{counts.events:,} {'synthetic ' * store.manifest.synthetic}events among "
+        f"{counts.nodes:,} nodes, from {store.format_time(times[0])} "
+        f"to {store.format_time(times[-1])}"
+    )
+
+
+def _rows(parsed: Parsed, fates: tuple[str, ...]) -> list[str]:
+    return [f"{parsed.fates[fate]:,} {fate}" for fate in fates if fate in parsed.fates]
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

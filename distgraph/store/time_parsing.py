@@ -1,0 +1,182 @@
+"""Works out how the times are written, and gives the SQL that turns them into int64 ticks."""
+
+import re
+from dataclasses import dataclass
+
+import duckdb
+
+from distgraph.errors import DistgraphError
+from distgraph.store.cells import Cells
+from distgraph.store.sql import literal, literals
+from distgraph.store.time_scale import TICKS_PER_SECOND, TimeScale
+
+_NUMBER = r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?"
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d.*"
+_YEAR_LAST = r"\d\d?([-/.])\d\d?[-/.]\d{4}.*"
+_NAMED_MONTH = r"(\d\d?[- ][A-Za-z]{3,9}[- ]|[A-Za-z]{3,9} \d\d?, )\d{4}.*"
+
+_CLOCKS = ["", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p"]
+_NAMED_MONTH_DATES = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"]
+_DIGIT_DATES = {6: "%y%m%d", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+# Numbers that fall between 1979 and 2286 in some unit are Unix times; others are counters.
+_UNIX_SECONDS = (3 * 10**8, 10**10)
+# The years 1000 to 9999. An earlier one is a two-digit year, misread.
+_CALENDAR_SECONDS = (-30_610_224_000, 253_402_300_799)
+_INT64_DIGITS = 18
+
+
+@dataclass(frozen=True)
+class TimeParser:
+    scale: TimeScale
+    ticks: str  # SQL over the `time` cell: null if it is unreadable
+    expected: str  # for messages
+
+
+def time_parser(cells: Cells, time_format: str | None) -> TimeParser:
+    if time_format and "%" in time_format:
+        return _given_pattern(cells, time_format)
+    sample = cells.sample("time")
+    shape = max(
+        (_YEAR_FIRST, _NUMBER, _YEAR_LAST, _NAMED_MONTH),
+        key=lambda shape: sum(bool(re.fullmatch(shape, text)) for text in sample),
+    )
+    if time_format or shape == _NUMBER:
+        return _numbers(cells, time_format)
+    if shape == _YEAR_FIRST:
+        return _iso(cells)
+    example = next(filter(None, (re.fullmatch(shape, text) for text in sample)))
+    if shape == _YEAR_LAST:
+        return _day_and_month(cells, example[1], example[0])
+    return _dates(_strptime(_NAMED_MONTH_DATES), "s", f"a date like {example[0]!r}")
+
+
+def _error(cells: Cells, condition: str, fault: str) -> DistgraphError:
+    return cells.error(condition, "time", cells.name(cells.roles.time), fault)
+
+
+def _numbers(cells: Cells, unit: str | None) -> TimeParser:
+    is_number = f"regexp_full_match(time, {literal(_NUMBER)})"
+    text = "replace(time, ',', '.')"
+    low, high, all_whole = cells.session.row(
+        f"SELECT min({text}::DOUBLE), max({text}::DOUBLE), "
+        f"bool_and(regexp_full_match(time, '[-+]?\\d+(\\.0*)?')) FROM linked WHERE {is_number}"
+    )
+    unit = unit or _unit_of_numbers(cells, low, high)
+    decimals = 0
+    if all_whole is not False:
+        ticks = "try_cast(time AS BIGINT)"
+    else:
+        # Through decimals, since a double would round nanoseconds.
+        exact = f"try_cast({text} AS DECIMAL(38, {_INT64_DIGITS}))"
+        if unit == "counter":
+            (needed,) = cells.session.row(
+                f"SELECT max(length(rtrim(split_part({exact}::VARCHAR, '.', 2), '0'))) FROM linked"
+            )
+            whole_digits = len(f"{max(abs(low), abs(high)):.0f}")
+            decimals = max(0, min(needed or 0, _INT64_DIGITS - whole_digits))
+        ticks = f"try(floor({exact} * {10**decimals})::BIGINT)"
+    scale = TimeScale(unit=unit, decimals=decimals)
+    if scale.ticks_per_second:
+        ticks = _within_calendar(ticks, scale.ticks_per_second)
+    expected = "a number" if unit == "counter" else f"a Unix time in {unit}"
+    return TimeParser(scale, f"CASE WHEN {is_number} THEN {ticks} END", expected)
+
+
+def _unit_of_numbers(cells: Cells, low: float, high: float) -> str:
+    for digits, pattern in _DIGIT_DATES.items():
+        is_date = f"strlen(time) = {digits} AND try_strptime(time, '{pattern}') < '2100-01-01'"
+        if 10 ** (digits - 4) <= low and high < 10**digits:
+            (share,) = cells.session.row(f"SELECT avg((({is_date}) IS TRUE)::INT) FROM linked")
+            if share > 0.9:
+                raise _error(
+                    cells,
+                    is_date,
+                    f"that could be a date or a counter. Set data.time_format={pattern} "
+                    "or data.time_format=counter.",
+                )
+    earliest, latest = _unit_by_size(low), _unit_by_size(high)
+    if earliest not in (latest, "counter"):
+        raise _error(
+            cells,
+            f"try_cast(time AS DOUBLE) >= {_UNIX_SECONDS[1] * TICKS_PER_SECOND[earliest]}",
+            f"other rows look like Unix times in {earliest}. Use one unit throughout, "
+            "or set data.time_format.",
+        )
+    return latest
+
+
+def _unit_by_size(value: float) -> str:
+    low, high = _UNIX_SECONDS
+    units = (unit for unit, ticks in TICKS_PER_SECOND.items() if low <= value / ticks < high)
+    return next(units, "counter")
+
+
+def _iso(cells: Cells) -> TimeParser:
+    fraction = r"regexp_extract(time, ':\d\d\.(\d*[1-9])', 1)"
+    (digits,) = cells.session.row(f"SELECT max(strlen({fraction})) FROM linked")
+    unit = list(TICKS_PER_SECOND)[min(3, ((digits or 0) + 2) // 3)]
+    tidied = r"regexp_replace(regexp_replace(time, ' ([-+]\d)', '\1'), '^(\d+)\.(\d+)\.', '\1-\2-')"
+    moment = (
+        f"CASE WHEN regexp_full_match(time, {literal(_YEAR_FIRST)}) THEN coalesce("
+        f"try_cast(time AS TIMESTAMPTZ), try_cast({tidied} AS TIMESTAMPTZ), "
+        f"{_strptime(['%Y-%m-%d', '%Y/%m/%d'])}) END"
+    )
+    parser = _dates(moment, unit, "a date like 2024-03-01 or 2024-03-01T12:00:00+02:00")
+    if unit != "ns":
+        return parser
+    # DuckDB's zoned times end at microseconds.
+    nanoseconds = f"rpad({fraction}, 9, '0')[7:9]::INT"
+    return TimeParser(parser.scale, f"{parser.ticks} + {nanoseconds}", parser.expected)
+
+
+def _day_and_month(cells: Cells, mark: str, example: str) -> TimeParser:
+    patterns = [mark.join(order) for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))]
+    day_first, month_first = (_strptime([pattern]) for pattern in patterns)
+    only_day_first, only_month_first, differing = cells.session.row(
+        "SELECT count(day_first) FILTER (month_first IS NULL), "
+        "count(month_first) FILTER (day_first IS NULL), count(*) FILTER (day_first != month_first) "
+        f"FROM (SELECT {day_first} AS day_first, {month_first} AS month_first FROM linked)"
+    )
+    if differing and not only_day_first and not only_month_first:
+        fitting = (
+            clock
+            for clock in _CLOCKS
+            if clock.count(":") == example.count(":") and ("%p" in clock) == example.endswith("M")
+        )
+        clock = next(fitting, "")
+        choices = " or ".join(f"data.time_format='{pattern}{clock}'" for pattern in patterns)
+        raise _error(
+            cells, f"{day_first} != {month_first}", f"day or month could come first. Set {choices}."
+        )
+    if only_day_first >= only_month_first:
+        return _dates(day_first, "s", "a date with the day first, like the others")
+    return _dates(month_first, "s", "a date with the month first, like the others")
+
+
+def _given_pattern(cells: Cells, pattern: str) -> TimeParser:
+    moment = f"try_strptime(time, {literal(pattern)})"
+    try:
+        cells.session.rows(f"SELECT {moment} FROM linked LIMIT 1")
+    except duckdb.InvalidInputException as error:
+        raise DistgraphError(f"data.time_format: {str(error).splitlines()[0]}") from None
+    unit = "us" if re.search("%[fgn]", pattern) else "s"
+    return _dates(moment, unit, f"a time of the form {pattern}")
+
+
+def _strptime(dates: list[str]) -> str:
+    return f"try_strptime(time, {literals(date + clock for date in dates for clock in _CLOCKS)})"
+
+
+def _dates(moment: str, unit: str, expected: str) -> TimeParser:
+    microseconds = _within_calendar(f"epoch_us({moment})", 10**6)
+    if unit == "ns":
+        ticks = f"try({microseconds} * 1000)"
+    else:
+        ticks = f"{microseconds} // {10**6 // TICKS_PER_SECOND[unit]}"
+    return TimeParser(TimeScale(unit=unit), ticks, expected)
+
+
+def _within_calendar(ticks: str, ticks_per_second: int) -> str:
+    low, high = _CALENDAR_SECONDS
+    return f"CASE WHEN {ticks} // {ticks_per_second} BETWEEN {low} AND {high} THEN {ticks} END"

@@ -1,0 +1,50 @@
+"""What a store's int64 times mean, and how to go between them and the user's terms."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal, InvalidOperation
+
+from pydantic import BaseModel
+
+from distgraph.errors import DistgraphError
+
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class TimeScale(BaseModel, frozen=True):
+    unit: str  # a key of TICKS_PER_SECOND, counted from 1970 in UTC, or "counter"
+    decimals: int = 0  # a fractional counter is stored times 10 ** decimals
+
+    @property
+    def ticks_per_second(self) -> int | None:
+        """None for a counter, whose pace is unknown."""
+        return TICKS_PER_SECOND.get(self.unit)
+
+    def format(self, time: int) -> str:
+        """Return an ISO time in UTC, or the counter's value."""
+        if self.ticks_per_second is None:
+            return f"{Decimal(int(time)).scaleb(-self.decimals).normalize():f}"
+        seconds, ticks = divmod(int(time), self.ticks_per_second)
+        fraction = f".{str(self.ticks_per_second + ticks)[1:]}" if ticks else ""
+        return f"{_EPOCH + timedelta(seconds=seconds):%Y-%m-%dT%H:%M:%S}{fraction}Z"
+
+    def parse(self, text: str, option: str) -> int:
+        """Return the first tick at or after `text`: a number in the input's unit, or ISO."""
+        try:
+            return math.ceil(Decimal(text).scaleb(self.decimals))
+        except (InvalidOperation, ValueError, OverflowError):
+            if self.ticks_per_second is None:
+                raise DistgraphError(
+                    f"{option} is {text!r}, but the times are a counter. Give a number, or set "
+                    "data.time_format=s if they are Unix seconds."
+                ) from None
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            raise DistgraphError(
+                f"{option} is {text!r}; expected a time like 2024-03-01 or 2024-03-01T12:00+02:00."
+            ) from None
+        elapsed = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+        return -(-elapsed // timedelta(microseconds=1) * self.ticks_per_second // 10**6)
