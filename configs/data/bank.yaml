@@ -1,0 +1,2 @@
+# The synthetic bank, unless data.path names a file.
+{}

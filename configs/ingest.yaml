@@ -1,0 +1,3 @@
+defaults:
+  - data: bank
+  - _self_

@@ -1,0 +1,2 @@
+# Rossi et al., 2020. Every switch is at its default.
+name: tgn

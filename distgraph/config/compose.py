@@ -1,0 +1,107 @@
+"""Composes a job's options with Hydra, and validates them."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import hydra
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+from yaml import YAMLError
+
+from distgraph.errors import DistgraphError
+from distgraph.options import Options
+
+Config = TypeVar("Config", bound=Options)
+
+_PACKAGE = Path(__file__).parents[1]
+# Inside the package in a wheel, and beside it in a checkout.
+CONFIGS = next(
+    path for path in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if path.is_dir()
+)
+GROUPS = ("data", "model", "protocol", "cluster", "experiment")
+
+
+def compose(
+    schema: type[Config], job: str, options: Mapping[str, Any], config_dir: str | None = None
+) -> Config:
+    """Apply `options`, keyed like `train.epochs`, to the job's files in configs/.
+
+    Only the choice of files goes through Hydra's override grammar. Values are set as they are,
+    so that a path or a column name may hold any character.
+    """
+    tree = compose_files(job, options, config_dir)
+    tree.pop("sweep", None)
+    for key, value in options.items():
+        if key not in GROUPS:
+            _assign(tree, key, value)
+    try:
+        return schema.model_validate(tree)
+    except ValidationError as error:
+        raise DistgraphError("\n".join(_explain(schema, one) for one in error.errors())) from None
+
+
+def compose_files(job: str, options: Mapping[str, Any], config_dir: str | None) -> dict[str, Any]:
+    overrides = []
+    if config_dir is not None:
+        overrides.append(f"hydra.searchpath=['file://{Path(config_dir).resolve()}']")
+    for group in GROUPS:
+        if group in options:
+            if options[group] not in (known := choices(group, config_dir)):
+                raise DistgraphError(
+                    f"{group}={options[group]} is unknown. Choose from: {', '.join(known)}."
+                )
+            overrides.append(f"{group}={options[group]}")
+    try:
+        with hydra.initialize_config_dir(str(CONFIGS), version_base=None):
+            return OmegaConf.to_container(hydra.compose(job, overrides), resolve=True)  # type: ignore[return-value]
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        raise DistgraphError(str(error).strip().split("\n\n")[0]) from None
+
+
+def choices(group: str, config_dir: str | None = None) -> list[str]:
+    folders = [CONFIGS] if config_dir is None else [CONFIGS, Path(config_dir)]
+    return sorted({file.stem for folder in folders for file in (folder / group).glob("*.yaml")})
+
+
+def leaves(schema: type[Options], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Yield every option with its dotted key."""
+    for name, field in schema.model_fields.items():
+        if isinstance(field.default, Options):
+            yield from leaves(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name, field
+
+
+def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
+    *parents, name = key.split(".")
+    for parent in parents:
+        tree = tree.setdefault(parent, {})
+        if not isinstance(tree, dict):
+            raise DistgraphError(f"{key} is not an option.")
+    tree[name] = value
+
+
+def _explain(schema: type[Options], error: ErrorDetails) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        value = error["input"]
+        while isinstance(value, dict) and value:
+            name, value = next(iter(value.items()))
+            key += f".{name}"
+        known = [name for name, _ in leaves(schema)]
+        similar = [name for name in known if name.endswith(f".{key}")]
+        similar += difflib.get_close_matches(key, known, 1)
+        hint = f"Did you mean {similar[0]}?" if similar else "--help lists them."
+        return f"{key} is not an option. {hint}"
+    if error["type"] == "missing":
+        return f"{key} is required."
+    reason = error["msg"].removeprefix("Value error, ")
+    if isinstance(error["input"], dict) and error["type"] == "value_error":
+        return f"{reason}."
+    return f"{key}={error['input']}: {reason[0].lower()}{reason[1:]}."

@@ -1,0 +1,149 @@
+"""The options of a training run."""
+
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+
+from distgraph.config.model import ModelOptions
+from distgraph.options import Options
+from distgraph.store.options import DataOptions
+
+Location = Annotated[
+    str,
+    BeforeValidator(lambda path: str(path) if isinstance(path, PurePath) else path),
+    Field(min_length=1),
+]
+Moment = Annotated[str, BeforeValidator(str)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+def new_run_name() -> str:
+    return f"runs/{datetime.now(UTC):%Y%m%d-%H%M%S}"
+
+
+class ProtocolOptions(Options):
+    name: Literal["holdout", "paper", "dyglib", "tgb"] = "holdout"
+    """How events are split and scored."""
+    validation_share: Share = 0.1
+    """Share of the events that validate."""
+    test_share: Share = 0.1
+    """Share of the events, the latest, that test."""
+    validation_from: Moment | None = None
+    """Start validation at this date or time, in place of a share."""
+    test_from: Moment | None = None
+    """Start the test at this date or time, in place of a share."""
+    node_mask: Share = 0.0
+    """Share of the later nodes hidden from training (paper)."""
+    edge_mask: Share = 0.0
+    """Share of the events dropped (paper)."""
+    inductive: bool = False
+    """Score events with one hidden node, not those with none (paper)."""
+    masking: Literal["text", "reference"] = "text"
+    """Mask as the paper's text says, or as its authors' code does (paper)."""
+
+    @model_validator(mode="after")
+    def _check_fit(self) -> Self:
+        if self.validation_share + self.test_share >= 1:
+            raise ValueError("protocol.validation_share and test_share leave nothing to train on")
+        masked = self.node_mask or self.edge_mask or self.inductive or self.masking != "text"
+        if masked and self.name != "paper":
+            raise ValueError("masks and protocol.inductive need protocol=paper")
+        if self.inductive and not self.node_mask:
+            raise ValueError("protocol.inductive needs a protocol.node_mask above 0")
+        return self
+
+
+class TrainOptions(Options):
+    epochs: PositiveInt = 30
+    """The most passes over the training events."""
+    patience: PositiveInt = 3
+    """Stop after this many epochs without a better validation score."""
+    batch_size: PositiveInt = 200
+    """The most events in a step, over all trainers."""
+    batch_seconds: PositiveFloat | None = None
+    """Also end a step with each time window of this length."""
+    max_steps: PositiveInt | None = None
+    """End training after this many steps."""
+    events: PositiveInt | None = None
+    """Learn from only this many events, the first; memory still takes in the rest."""
+    learning_rate: PositiveFloat = 1e-3
+    """Adam's."""
+    averaging: Share = 0.99
+    """Keep a moving average of the weights with this decay a step, and use it; 0 turns it off."""
+    historical_share: Share = 0.0
+    """Share of the training negatives that are pairs from the past."""
+
+
+class EvalOptions(Options):
+    enabled: bool = True
+    """If false, skip validation, the test and the closing replay."""
+    ranked_events: int = Field(2000, ge=0)
+    """MRR ranks a seeded sample of about this many test events (holdout)."""
+    ranked_negatives: PositiveInt = 100
+    """Each against this many random destinations (holdout)."""
+
+
+class ClusterOptions(Options):
+    name: Literal["local", "ray"] = "local"
+    """Where samplers and trainers run."""
+    address: str | None = None
+    """The Ray cluster to join. Default: the job's, RAY_ADDRESS, or a new one on this machine."""
+    trainers: PositiveInt = 1
+    """Trainer processes, one for each GPU. More than one needs Ray."""
+    samplers: PositiveInt = 1
+    """Sampler threads, or on Ray sampler actors."""
+    threads: PositiveInt | None = None
+    """CPU threads for each trainer. Default: its share of the cores that samplers leave."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where trainers compute; auto takes GPUs if there are any."""
+
+    @model_validator(mode="after")
+    def _check_launcher(self) -> Self:
+        if self.name == "local" and (self.trainers > 1 or self.address):
+            raise ValueError("cluster.trainers above 1 and cluster.address need cluster=ray")
+        return self
+
+
+class MemoryOptions(Options):
+    placement: Literal["auto", "gpu", "host", "disk"] = "auto"
+    """Where a trainer keeps its node rows; auto takes the fastest place with room."""
+
+
+class RunConfig(Options):
+    out: Location = Field(default_factory=new_run_name)
+    """The run's folder or URL. Default: runs/DATE-TIME. An unfinished run there resumes."""
+    store: Location | None = None
+    """The store to train on, or to ingest data.path into. Default: OUT/store."""
+    seed: Seed = 0
+    """Fixes the weights, walks, negatives and masks."""
+    seeds: PositiveInt = 1
+    """Repeat with this many seeds, counting from seed, and report mean and deviation."""
+    data: DataOptions = DataOptions()
+    model: ModelOptions = ModelOptions()
+    protocol: ProtocolOptions = ProtocolOptions()
+    train: TrainOptions = TrainOptions()
+    eval: EvalOptions = EvalOptions()
+    cluster: ClusterOptions = ClusterOptions()
+    memory: MemoryOptions = MemoryOptions()
+
+
+class IngestConfig(Options):
+    store: Location
+    """The folder or URL to write."""
+    data: DataOptions = DataOptions()
+
+
+class BenchConfig(Options):
+    out: Location = Field(default_factory=new_run_name)
+    """The folder for bench.json. Default: runs/DATE-TIME."""
+    batch_size: PositiveInt = 200
+    """Events in a step, for every contender."""
+    rounds: PositiveInt = 5
+    """Timed passes for each contender, taken in turns; the median counts."""
+    events: PositiveInt = 50_000
+    """The most events in a pass."""
+    data: DataOptions = DataOptions()
+    cluster: ClusterOptions = ClusterOptions()
