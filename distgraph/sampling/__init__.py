@@ -1,0 +1,1 @@
+"""Numba kernels over the temporal index, and the plans that they fill."""

@@ -63,6 +63,10 @@ class TemporalIndex:
         return len(self.offsets) - 1
 
     @property
+    def node_features(self) -> np.ndarray:
+        return np.empty((self.node_count, 0), np.float32)
+
+    @property
     def histories(self) -> Histories:
         return Histories(self.offsets, self.entries)
 
@@ -79,13 +83,13 @@ def degree(histories: Histories, node: int) -> int:
 
 
 @njit(cache=True, nogil=True, inline="always")
-def event_of(entry: Any) -> int:
-    return entry.link >> 2
+def event_of(link: Any) -> Any:
+    return link >> 2
 
 
 @njit(cache=True, nogil=True, inline="always")
-def direction_of(entry: Any) -> int:
-    return entry.link & 3
+def direction_of(link: Any) -> Any:
+    return link & 3
 
 
 @njit(cache=True, nogil=True)

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from distgraph.errors import DistgraphError
 from distgraph.progress import SILENT, Progress
-from distgraph.store.index import ENTRY, RECEIVED, SENT, Histories
+from distgraph.store.index import ENTRY, RECEIVED, SENT, Histories, TemporalIndex
 
 _EVENTS_PER_BLOCK = 1 << 20
 
@@ -93,6 +93,33 @@ def build_index(
         first_received[listed : listed + len(firsts)] = firsts
         listed += len(firsts)
         progress.advance("Indexing", (events + stop) // 2, events)
+
+
+def subset(index: TemporalIndex, kept: np.ndarray | None) -> TemporalIndex:
+    """Index only the kept events (bool [E]; None keeps all). Nodes keep their numbers."""
+    if kept is None:
+        return index
+
+    def batches() -> Iterator[EventBatch]:
+        for start in range(0, index.event_count, _EVENTS_PER_BLOCK):
+            event = start + np.flatnonzero(kept[start : start + _EVENTS_PER_BLOCK])
+            logs = index.numbers[event].astype(np.float64)
+            raw = np.sign(logs) * np.expm1(np.abs(logs))
+            yield EventBatch(
+                index.src[event], index.dst[event], index.time[event], raw, index.codes[event]
+            )
+
+    # The files live on while they are mapped, and no copy of the user's data stays behind.
+    with tempfile.TemporaryDirectory() as folder:
+        build_index(
+            Path(folder),
+            batches(),
+            events=int(kept.sum()),
+            nodes=index.node_count,
+            numbers=index.numbers.shape[1],
+            categories=index.codes.shape[1],
+        )
+        return TemporalIndex.open(Path(folder))
 
 
 def _require_space(folder: Path, needed: int) -> None:

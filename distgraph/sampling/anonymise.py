@@ -1,0 +1,48 @@
+"""Replaces the nodes on a pair's walks by where they occur (equations 3 and 4)."""
+
+import numpy as np
+from numba import njit
+
+from distgraph.sampling.neighbours import NO_NODE
+from distgraph.sampling.random import fold
+
+
+@njit(cache=True, nogil=True)
+def position_counts(visited: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Count how often each visited node stands at each position of each side's walks.
+
+    visited: int64 [Q, K, L], the root first and NO_NODE past a dead end. ends: [P, 2], into Q.
+    Returns uint8 [P, 2, K, L, 2, L]: for side, walk and position, the node's counts among its
+    own side's walks and then among the other's. Padding counts nothing and gets zeros.
+    """
+    _, walks, length = visited.shape
+    counts = np.zeros((len(ends), 2, walks, length, 2, length), np.uint8)
+
+    # A small hash table, at most a quarter full, which stays in cache from pair to pair.
+    capacity = 1 << int(np.ceil(np.log2(8 * walks * length)))
+    holder = np.empty(capacity, np.int64)
+    held_for_pair = np.full(capacity, -1, np.int64)
+    tally = np.empty((capacity, 2, length), np.uint8)
+    cell_of = np.empty((2, walks, length), np.int64)
+
+    for pair in range(len(ends)):
+        for side, walk, position in np.ndindex(2, walks, length):
+            node = visited[ends[pair, side], walk, position]
+            cell = -1
+            if node != NO_NODE:
+                cell = fold(0, node) & (capacity - 1)
+                while held_for_pair[cell] == pair and holder[cell] != node:
+                    cell = (cell + 1) & (capacity - 1)
+                if held_for_pair[cell] != pair:
+                    held_for_pair[cell], holder[cell] = pair, node
+                    for at in range(length):
+                        tally[cell, 0, at] = tally[cell, 1, at] = 0
+                tally[cell, side, position] += 1
+            cell_of[side, walk, position] = cell
+        for side, walk, position in np.ndindex(2, walks, length):
+            cell = cell_of[side, walk, position]
+            if cell >= 0:
+                for at in range(length):
+                    counts[pair, side, walk, position, 0, at] = tally[cell, side, at]
+                    counts[pair, side, walk, position, 1, at] = tally[cell, 1 - side, at]
+    return counts

@@ -1,0 +1,71 @@
+"""Draws pairs that did not happen. Each draw is keyed by its event and slot."""
+
+import numpy as np
+from numba import njit
+
+from distgraph.sampling.meetings import NEVER, last_payment
+from distgraph.sampling.neighbours import NO_NODE
+from distgraph.sampling.random import below, fold, uniform
+from distgraph.store.index import SENT, Histories, direction_of, entry_at, history_length
+
+# Kinds of negative: any destination, one that the source has paid, or any pair from the past.
+RANDOM, FORMER_RECIPIENT, FORMER_PAIR = range(3)
+
+_ATTEMPTS = 32
+
+
+@njit(cache=True, nogil=True)
+def draw_negatives(
+    histories: Histories,
+    stream: tuple[np.ndarray, np.ndarray, np.ndarray],
+    pool: np.ndarray,
+    event: np.ndarray,
+    slot: np.ndarray,
+    kind: np.ndarray,
+    key: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return int64 src and dst [P], never a pair that happens at the event's own instant.
+
+    stream: src, dst and time of all events. pool: the destinations of RANDOM.
+    event, slot, kind: int64 [P]. dst is NO_NODE where no such pair was found.
+    """
+    stream_src, stream_dst, stream_time = stream
+    src, dst = stream_src[event], np.full(len(event), NO_NODE, np.int64)
+    for pair in range(len(event)):
+        pair_key, time = fold(fold(key, event[pair]), slot[pair]), stream_time[event[pair]]
+        for attempt in range(_ATTEMPTS):
+            draw, sender = fold(pair_key, attempt), src[pair]
+            if kind[pair] == RANDOM:
+                recipient = pool[below(draw, len(pool))]
+            elif kind[pair] == FORMER_RECIPIENT:
+                recipient = _former_recipient(histories, sender, time, draw)
+            else:
+                former = below(draw, event[pair])
+                sender, recipient = stream_src[former], stream_dst[former]
+                # Taking a pair only by its latest instant gives rare pairs their share.
+                if (
+                    last_payment(histories, sender, recipient, stream_time[former], time)
+                    != (stream_time[former])
+                ):
+                    continue
+            if recipient == NO_NODE:
+                continue
+            if last_payment(histories, sender, recipient, time, time + 1) == NEVER:
+                src[pair], dst[pair] = sender, recipient
+                break
+    return src, dst
+
+
+@njit(cache=True, nogil=True)
+def _former_recipient(histories: Histories, src: int, time: int, key: int) -> int:
+    length = history_length(histories, src, time)
+    if length == 0:
+        return NO_NODE
+    entry = entry_at(histories, src, below(key, length))
+    return entry.neighbour if direction_of(entry.link) & SENT else NO_NODE
+
+
+@njit(cache=True, nogil=True)
+def event_draws(event: np.ndarray, key: int) -> np.ndarray:
+    """Return each event's own number in [0, 1), for picking a share of events."""
+    return np.array([uniform(fold(key, number)) for number in event])

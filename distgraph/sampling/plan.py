@@ -1,0 +1,115 @@
+"""A plan: all of one trainer's share of a step that does not depend on the weights.
+
+Samplers fill it with NumPy arrays, and the trainer reads the same fields as tensors.
+
+Shapes: P pairs, Q queries (distinct node and time), U rows read, W rows written, K neighbours or
+walks, M hops, L = M + 1 positions, m events in a message, A numbers, C categories, V node features.
+Ages are in seconds, or in the store's own unit where times are a counter; 0 means none.
+"""
+
+from typing import Generic, NamedTuple, TypeVar
+
+from distgraph.sampling.candidates import Candidates
+
+Array = TypeVar("Array")
+
+
+class Edges(NamedTuple, Generic[Array]):
+    """Events as one of their nodes sees them, in any leading shape. Padding is all zeros."""
+
+    real: Array  # bool [...]
+    age: Array  # float32 [...]
+    values: Array  # float32 [..., 2 + A]: sent, received, scaled numbers
+    categories: Array  # int16 [..., C]: a one-hot column from 1, or 0 if blank or not in training
+
+
+class Walks(NamedTuple, Generic[Array]):
+    """Anonymous walks from both nodes of each pair. Pairs share the walks of their roots."""
+
+    ends: Array  # int32 [P, 2]: into the roots
+    hops: Edges[Array]  # [roots, K, M]
+    node_features: Array  # float32 [roots, K, L, V]
+    counts: Array  # uint8 [P, 2, K, L, 2, L]: see `position_counts`
+
+
+class SlotWalks(NamedTuple, Generic[Array]):
+    """The walks of each slot of some `Edges`. Slots with the same pair and time share them."""
+
+    pair: Array  # int32 [...]: into the walks' pairs, from 1; 0 in padding
+    walks: Walks[Array]
+
+
+class Statistics(NamedTuple, Generic[Array]):
+    counts: Array  # float32 [n, counts]: log(1 + count)
+    ages: Array  # float32 [n, ages]
+
+
+class Messages(NamedTuple, Generic[Array]):
+    """The events of one memory update a node, newest first."""
+
+    edges: Edges[Array]  # [n, m]; ages run from the node's previous update
+    walks: SlotWalks[Array] | None
+
+
+class Neighbours(NamedTuple, Generic[Array]):
+    """One hop of latest neighbours: n is Q at the first hop, and K times more at each next."""
+
+    state: Array  # int32 [n, K]: into the states
+    edges: Edges[Array]  # [n, K]
+    walks: SlotWalks[Array] | None
+
+
+class Queries(NamedTuple, Generic[Array]):
+    """The nodes to embed. States are the `current` rows, then the `pending` rows recomputed."""
+
+    state: Array  # int32 [Q]: into the states
+    idle: Array  # float32 [Q]: age of the node's latest event
+    statistics: Statistics[Array] | None
+    neighbours: list[Neighbours[Array]]  # one a hop
+
+
+class Pairs(NamedTuple, Generic[Array]):
+    """The pairs to score."""
+
+    ends: Array  # int32 [P, 2]: source and destination, into the queries
+    label: Array  # float32 [P]
+    banked: Array | None  # bool [P]: EdgeBank's answer, in evaluation
+    statistics: Statistics[Array] | None
+    walks: Walks[Array] | None
+
+
+class Writes(NamedTuple, Generic[Array]):
+    """One new row for each node whose last event of the step fell to this trainer."""
+
+    pair: Array  # int32 [W]: that event, into the pairs
+    ends: Array  # int32 [W, 2]: the node and the event's other node, into the queries
+    peers: Array  # int32 [W, m]: the other node of each of the message's events, into the states
+    messages: Messages[Array]
+
+
+class Route(NamedTuple, Generic[Array]):
+    """One trainer's part in one all-to-all, known in advance so that no sizes are exchanged."""
+
+    rows: Array  # int64: those of its own rows that are read or written, grouped by who does
+    served: list[int]  # how many of them each trainer reads or writes
+    wanted: list[int]  # how many rows it reads from, or writes to, each owner
+
+
+class Exchange(NamedTuple, Generic[Array]):
+    time: int  # of the step's first event: rows are read as they stood before it
+    reads: dict[str, Route[Array]]  # by row field: `current`, and in training `pending`
+    write: Route[Array]
+    write_times: Array  # int64: the latest event of each of `write.rows`
+
+
+class Plan(NamedTuple, Generic[Array]):
+    scored: bool  # if not, the step only advances memory
+    candidates: Candidates  # the pairs by node and event; they stay on the host
+    pairs: Pairs[Array]
+    queries: Queries[Array]
+    node_features: Array  # float32 [states, V]
+    pending: Messages[Array] | None  # in training: the message behind each `pending` row
+    writes: Writes[Array]
+    exchange: Exchange[Array]
+    step_events: int  # over all trainers
+    step_pairs: int

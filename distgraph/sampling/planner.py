@@ -1,0 +1,177 @@
+"""Turns a step into one plan for each trainer."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from distgraph.sampling.candidates import POSITIVE, Candidates, positives
+from distgraph.sampling.course import Course, Pass
+from distgraph.sampling.distinct import distinct
+from distgraph.sampling.features import Features
+from distgraph.sampling.neighbours import NO_LINK, NO_NODE, Links
+from distgraph.sampling.plan import Exchange, Neighbours, Plan, Queries, Writes
+from distgraph.sampling.routes import at_owners, distinct_by_owner, owner_order, routes
+from distgraph.sampling.sampler import Sampler, distinct_queries
+from distgraph.store.index_builder import subset
+from distgraph.store.store import Store
+
+
+class _Updates(NamedTuple):
+    """The nodes that a step touches, each with its last event of the step."""
+
+    node: np.ndarray
+    event: np.ndarray
+    side: np.ndarray  # 0 if it is that event's source, 1 if its destination
+
+    def take(self, which: np.ndarray) -> "_Updates":
+        return _Updates(*(column[which] for column in self))
+
+
+class _Share(NamedTuple):
+    """One trainer's plan, but for the exchange, which takes every trainer's needs."""
+
+    finish: Callable[..., Plan[np.ndarray]]
+    reads: dict[str, np.ndarray]  # nodes, by row field
+    written: _Updates
+
+
+class Planner:
+    """Keeps no state between steps: any planner of a course can make any step, again and again."""
+
+    def __init__(self, course: Course, trainers: int) -> None:
+        self._course, self._trainers = course, trainers
+        store = Store.open(course.store)
+        self._features = Features(course.scales, store.index.node_features)
+        self._samplers = {
+            name: Sampler(course, subset(store.index, stream.kept), self._features)
+            for name, stream in course.streams.items()
+        }
+
+    def chunk(self, part: Pass) -> list[list[Plan[np.ndarray]]]:
+        """Return, for each trainer, its plans for the steps of `part`."""
+        by_step = [self.plans(part, step) for step in part.steps]
+        return [list(plans) for plans in zip(*by_step, strict=True)]
+
+    def plans(self, part: Pass, step: int) -> list[Plan[np.ndarray]]:
+        index, steps = self._samplers[part.stream].index, self._course.streams[part.stream].steps
+        start, stop = steps.bounds[step : step + 2].tolist()
+        updates = _last_events(index.src[start:stop], index.dst[start:stop], start)
+        if part.source is None:
+            candidates = positives(index, np.unique(updates.event))
+        else:
+            candidates = self._course.sources[part.source].draw(index, start, stop, part.epoch)
+
+        cuts = [start + (stop - start) * rank // self._trainers for rank in range(self._trainers)]
+        shares = [
+            self._share(
+                part,
+                step,
+                candidates.of_events(first, end),
+                updates.take((first <= updates.event) & (updates.event < end)),
+            )
+            for first, end in pairwise([*cuts, stop])
+        ]
+
+        reads = {
+            field: routes([share.reads[field] for share in shares]) for field in shares[0].reads
+        }
+        written = [share.written.node for share in shares]
+        writes = routes(written)
+        write_times = at_owners(written, [index.time[share.written.event] for share in shares])
+        return [
+            share.finish(
+                exchange=Exchange(
+                    time=int(steps.first_time[step]),
+                    reads={field: by_rank[rank] for field, by_rank in reads.items()},
+                    write=writes[rank],
+                    write_times=write_times[rank],
+                ),
+                step_events=stop - start,
+                step_pairs=len(candidates.event),
+            )
+            for rank, share in enumerate(shares)
+        ]
+
+    def _share(self, part: Pass, step: int, candidates: Candidates, updates: _Updates) -> _Share:
+        model, steps = self._course.model, self._course.streams[part.stream].steps
+        stream, context = self._samplers[part.stream], self._samplers[part.context or part.stream]
+        scored = part.source is not None
+        embedded = scored or model.message_peer == "embedding"
+
+        node, time, ends = distinct_queries(
+            candidates.src, candidates.dst, stream.index.time[candidates.event]
+        )
+        hops = context.neighbours(node, time, model.neighbour_hops if embedded else 0)
+        updates = updates.take(owner_order(updates.node, self._trainers))
+        written = stream.message_links(updates.node, steps, int(steps.bounds[step + 1]))
+        state_nodes, (query_state, peers, *hop_states) = self._rows_of(
+            node, written.neighbour, *(hop.neighbour for hop in hops)
+        )
+        reads, pending = {"current": state_nodes}, None
+
+        if part.epoch:
+            # A query's last message is applied again, with gradient, so that the updater learns.
+            root, root_of_query = distinct_by_owner(node, self._trainers)
+            instant_start = int(np.searchsorted(stream.index.time, steps.first_time[step]))
+            links = stream.message_links(root, steps, instant_start)
+            has_message = links.link[:, 0] != NO_LINK
+            reads["pending"] = root[has_message]
+            links = Links(*(column[has_message] for column in links))
+            pending = stream.messages(reads["pending"], links, part.epoch)
+            recomputed = len(state_nodes) - 1 + has_message.cumsum(dtype=np.int32)
+            query_state = np.where(
+                has_message[root_of_query], recomputed[root_of_query], query_state
+            )
+            state_nodes = np.concatenate([state_nodes, reads["pending"]])
+
+        neighbours = [
+            Neighbours(state, self._features.edges(context.index, links), None)
+            for state, links in zip(hop_states, hops, strict=True)
+        ]
+        if hops and model.nef.in_embedding:
+            walks = context.slot_walks(node, hops[0], time[:, None], part.epoch)
+            neighbours[0] = neighbours[0]._replace(walks=walks)
+
+        positive = np.flatnonzero(candidates.slot == POSITIVE)
+        pair = positive[np.searchsorted(candidates.event[positive], updates.event)]
+        finish = partial(
+            Plan,
+            scored=scored,
+            candidates=candidates,
+            pairs=context.pairs(candidates, ends, node, time, part.epoch),
+            queries=Queries(
+                state=query_state,
+                idle=context.idle(node, time),
+                statistics=context.node_statistics(node, time) if embedded else None,
+                neighbours=neighbours,
+            ),
+            node_features=self._features.nodes(state_nodes),
+            pending=pending,
+            writes=Writes(
+                pair=pair.astype(np.int32),
+                ends=np.column_stack([ends[pair, updates.side], ends[pair, 1 - updates.side]]),
+                peers=peers,
+                messages=stream.messages(updates.node, written, part.epoch),
+            ),
+        )
+        return _Share(finish, reads, updates)
+
+    def _rows_of(self, *groups: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Return the distinct nodes of all groups, and each group as places among them."""
+        nodes = np.concatenate([group.ravel() for group in groups])
+        # Padding is masked later, so it may point at any row that is read anyway.
+        rows, place = distinct_by_owner(
+            np.where(nodes == NO_NODE, nodes[:1], nodes), self._trainers
+        )
+        places = np.split(place, np.cumsum([group.size for group in groups[:-1]]))
+        return rows, [flat.reshape(group.shape) for flat, group in zip(places, groups, strict=True)]
+
+
+def _last_events(src: np.ndarray, dst: np.ndarray, start: int) -> _Updates:
+    newest_first = np.column_stack([src, dst]).ravel()[::-1].copy()
+    first, _ = distinct(newest_first, newest_first)
+    offset, side = np.divmod(len(newest_first) - 1 - first, 2)
+    return _Updates(newest_first[first], start + offset, side)

@@ -1,0 +1,126 @@
+"""Runs the kernels that a model's options call for, and shapes their output for a plan."""
+
+from functools import cached_property
+
+import numpy as np
+
+from distgraph.sampling.anonymise import position_counts
+from distgraph.sampling.candidates import POSITIVE, Candidates
+from distgraph.sampling.course import Course
+from distgraph.sampling.distinct import distinct
+from distgraph.sampling.features import Features
+from distgraph.sampling.messages import latest_messages
+from distgraph.sampling.neighbours import NO_LINK, Links, latest_neighbours
+from distgraph.sampling.plan import Messages, Pairs, SlotWalks, Statistics, Walks
+from distgraph.sampling.random import Purpose, root_key
+from distgraph.sampling.statistics import node_statistics, pair_statistics
+from distgraph.sampling.steps import Steps
+from distgraph.sampling.walks import BY_RANK, backward_walks, decay_table
+from distgraph.store.index import TemporalIndex, event_of
+
+
+class Sampler:
+    """Samples from one index. `node` and `time` are int64 arrays of one length throughout."""
+
+    def __init__(self, course: Course, index: TemporalIndex, features: Features) -> None:
+        self.index = index
+        self._course, self._model, self._features = course, course.model, features
+
+    def neighbours(self, node: np.ndarray, time: np.ndarray, hops: int) -> list[Links]:
+        """Return each hop's latest neighbours, all as of the query's time (equation 2)."""
+        found = []
+        for _ in range(hops):
+            links = latest_neighbours(self.index.histories, node, time, self._model.neighbours)
+            node, time = links.neighbour.ravel(), time.repeat(self._model.neighbours)
+            found.append(links)
+        return found
+
+    def idle(self, node: np.ndarray, time: np.ndarray) -> np.ndarray:
+        latest = latest_neighbours(self.index.histories, node, time, 1)
+        return self._features.seconds(latest.age[:, 0])
+
+    def node_statistics(self, node: np.ndarray, time: np.ndarray) -> Statistics[np.ndarray] | None:
+        if not self._model.statistics:
+            return None
+        window = self._model.statistics_window
+        return self._statistics(*node_statistics(self.index.histories, node, time, window))
+
+    def pairs(
+        self,
+        candidates: Candidates,
+        ends: np.ndarray,
+        node: np.ndarray,
+        time: np.ndarray,
+        epoch: int,
+    ) -> Pairs[np.ndarray]:
+        """Describe the candidates, whose `ends` point into the queries `node` and `time`."""
+        statistics = walks = None
+        if self._model.statistics:
+            histories, window = self.index.histories, self._model.statistics_window
+            statistics = self._statistics(
+                *pair_statistics(
+                    histories, candidates.src, candidates.dst, time[ends[:, 0]], window
+                )
+            )
+        if self._model.nef.in_decoder:
+            walks = self._walks(node, time, ends, epoch)
+        label = (candidates.slot == POSITIVE).astype(np.float32)
+        return Pairs(ends, label, candidates.banked, statistics, walks)
+
+    def message_links(self, node: np.ndarray, steps: Steps, stop: int) -> Links:
+        count = self._model.events_per_message
+        return latest_messages(self.index.histories, steps.first_time, node, stop, count)
+
+    def messages(self, node: np.ndarray, links: Links, epoch: int) -> Messages[np.ndarray]:
+        walks = None
+        if self._model.nef.sampled_for_messages:
+            walks = self.slot_walks(node, links, self.index.time[event_of(links.link)], epoch)
+        return Messages(self._features.edges(self.index, links), walks)
+
+    def slot_walks(
+        self, node: np.ndarray, links: Links, time: np.ndarray, epoch: int
+    ) -> SlotWalks[np.ndarray]:
+        """Walk from each node [n] and each of its links [n, K], at times that broadcast to those."""
+        real = links.link != NO_LINK
+        own, time = (np.broadcast_to(slots, real.shape)[real] for slots in (node[:, None], time))
+        root, root_time, ends = distinct_queries(own, links.neighbour[real], time)
+        first, place = distinct(ends[:, 0].astype(np.int64), ends[:, 1].astype(np.int64))
+        pair = np.zeros(real.shape, np.int32)
+        pair[real] = place + 1
+        return SlotWalks(pair, self._walks(root, root_time, ends[first], epoch))
+
+    def _walks(
+        self, root: np.ndarray, time: np.ndarray, ends: np.ndarray, epoch: int
+    ) -> Walks[np.ndarray]:
+        nef, key = self._model.nef, root_key(self._course.seed, Purpose.WALKS, epoch)
+        hops = backward_walks(
+            self.index.histories, self._decay_table, root, time, key, nef.walks, nef.hops
+        )
+        visited = np.empty((len(root), nef.walks, nef.hops + 1), np.int64)
+        visited[..., 0], visited[..., 1:] = root[:, None], hops.neighbour
+        return Walks(
+            ends=ends,
+            hops=self._features.edges(self.index, hops, bare=not nef.features),
+            node_features=self._features.nodes(visited, bare=not nef.features),
+            counts=position_counts(visited, ends),
+        )
+
+    def _statistics(self, counts: np.ndarray, ages: np.ndarray) -> Statistics[np.ndarray]:
+        return Statistics(np.log1p(counts.astype(np.float32)), self._features.seconds(ages))
+
+    @cached_property
+    def _decay_table(self) -> np.ndarray:
+        nef, scales = self._model.nef, self._course.scales
+        if nef.bias == "rank":
+            return BY_RANK
+        per_second = 1 / scales.mean_gap if nef.decay is None else nef.decay
+        return decay_table(self.index.histories, per_second * scales.seconds_per_tick)
+
+
+def distinct_queries(
+    src: np.ndarray, dst: np.ndarray, time: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the distinct nodes and times of P pairs, and int32 [P, 2] ends that point to them."""
+    node, time = np.column_stack([src, dst]).ravel(), time.repeat(2)
+    first, place = distinct(node, time)
+    return node[first], time[first], place.reshape(-1, 2)
