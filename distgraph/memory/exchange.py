@@ -1,0 +1,37 @@
+"""Pulls rows from their owners before a step, and pushes new ones back after it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from distgraph.memory.group import Group
+from distgraph.memory.table import RowTable
+from distgraph.sampling.plan import Exchange
+
+
+@dataclass(frozen=True)
+class NodeMemory:
+    """The whole partitioned table, as one trainer uses it. All trainers must call in step."""
+
+    table: RowTable
+    group: Group
+
+    def pull(self, exchange: Exchange[Tensor]) -> dict[str, Tensor]:
+        pulled = {}
+        for field, route in exchange.reads.items():
+            if field in self.table.widths:
+                served = self.table.read(field, route.rows.to(self.table.device), exchange.time)
+                pulled[field] = self.group.all_to_all(served, route.served, route.wanted)
+        return pulled
+
+    def push(self, exchange: Exchange[Tensor], rows: Mapping[str, Tensor]) -> None:
+        widths, route, device = self.table.widths, exchange.write, self.table.device
+        if not widths:
+            return
+        joined = torch.cat([rows[field].detach() for field in widths], dim=1)
+        arrived = self.group.all_to_all(joined, route.wanted, route.served).to(device)
+        fields = dict(zip(widths, arrived.split(list(widths.values()), dim=1), strict=True))
+        times = exchange.write_times.to(device)
+        self.table.write(fields, route.rows.to(device), times, exchange.time)

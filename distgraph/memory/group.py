@@ -1,0 +1,46 @@
+"""The trainers of a run, and the collective operations between them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Group:
+    """This trainer's place in the default process group. A group of one needs none."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def joined(cls, device: torch.device) -> Self:
+        return cls(device, dist.get_rank(), dist.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def sum_(self, values: Tensor) -> Tensor:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return self.sum_(torch.tensor(values, device=self.device)).cpu().numpy()
+
+    def barrier(self) -> None:
+        self.total(np.zeros(1))
+
+    def all_to_all(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
+        """Send each trainer its run of `rows`, and return theirs, joined in rank order."""
+        rows = rows.to(self.device)
+        if self.size == 1:
+            return rows
+        arrived = rows.new_empty(sum(received), rows.shape[1])
+        dist.all_to_all_single(arrived, rows, received, sent)
+        return arrived
