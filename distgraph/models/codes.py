@@ -1,0 +1,82 @@
+"""Turns ages, edges and statistics into vectors."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from distgraph.models.layers import gather
+from distgraph.sampling.plan import Edges, Statistics
+from distgraph.sampling.scales import Scales
+
+
+class LogAge(nn.Module):
+    """Places an age on (0, 1], by its logarithm, between the data's own shortest and longest.
+
+    So no time unit or scale is built in. An age of 0, which means none, stays 0.
+    """
+
+    def __init__(self, scales: Scales) -> None:
+        super().__init__()
+        self._per_second = 1 / scales.shortest_age
+        # Ages go on growing after the training period.
+        self._per_log = 1 / math.log1p(4 * scales.longest_age / scales.shortest_age)
+
+    def forward(self, age: Tensor) -> Tensor:
+        return (age * self._per_second).add_(1).log_().mul_(self._per_log).clamp_(max=1)
+
+
+class ThresholdCode(nn.Module):
+    """Fixed soft thresholds on log age, read from a table. "No age" is coded as older than any."""
+
+    LEVELS = 1024
+    table: Tensor
+
+    def __init__(self, width: int, scales: Scales) -> None:
+        super().__init__()
+        self.log_age = LogAge(scales)
+        levels = torch.linspace(0, 1, self.LEVELS + 1)
+        thresholds = torch.linspace(0, 1, width)
+        table = torch.sigmoid((thresholds - levels[:, None]) * min(width, 32))
+        table[0] = 0
+        self.register_buffer("table", table, persistent=False)
+
+    def forward(self, age: Tensor) -> Tensor:
+        return gather(self.table, self.log_age(age).mul_(self.LEVELS).ceil_().int())
+
+
+class FourierCode(nn.Module):
+    """cos(w * age + b), trainable, with w from 1 to 1e-9 per second at first (Xu et al., 2020)."""
+
+    def __init__(self, width: int, scales: Scales) -> None:
+        super().__init__()
+        # Trained as logarithms: one step of Adam on w itself would wipe out the low frequencies.
+        self.log_frequency = nn.Parameter(torch.linspace(0, math.log(1e-9), width))
+        self.phase = nn.Parameter(torch.zeros(width))
+
+    def forward(self, age: Tensor) -> Tensor:
+        return torch.addcmul(self.phase, age.unsqueeze(-1), self.log_frequency.exp()).cos()
+
+
+TIME_CODES = {"thresholds": ThresholdCode, "fourier": FourierCode}
+
+
+def edge_features(edges: Edges[Tensor], one_hot_width: int) -> Tensor:
+    """Return direction, scaled numbers and one-hot categories, side by side."""
+    if not edges.categories.shape[-1]:
+        return edges.values
+    one_hot = edges.values.new_zeros(*edges.real.shape, 1 + one_hot_width)
+    one_hot.scatter_(-1, edges.categories.long(), 1.0)
+    return torch.cat([edges.values, one_hot[..., 1:]], dim=-1)
+
+
+class StatisticsCode(nn.Module):
+    AGE_WIDTH = 16
+
+    def __init__(self, counts: int, ages: int, scales: Scales) -> None:
+        super().__init__()
+        self.width = counts + ages * self.AGE_WIDTH
+        self.age_code = ThresholdCode(self.AGE_WIDTH, scales)
+
+    def forward(self, statistics: Statistics[Tensor]) -> Tensor:
+        return torch.cat([statistics.counts / 2, self.age_code(statistics.ages).flatten(1)], dim=1)

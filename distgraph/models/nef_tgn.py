@@ -1,0 +1,106 @@
+"""NEF-TGN (Makarov et al., 2021). TGN, JODIE and DyRep are this model with other switches."""
+
+from collections.abc import Mapping
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from distgraph.config.model import ModelOptions
+from distgraph.models.base import Output, StreamModel
+from distgraph.models.codes import StatisticsCode
+from distgraph.models.embedding import Embedder
+from distgraph.models.layers import gather, masked_mean, mlp
+from distgraph.models.nef import NefGenerator
+from distgraph.models.updater import Updater
+from distgraph.sampling.plan import Messages, Plan, SlotWalks
+from distgraph.sampling.scales import Scales
+from distgraph.sampling.statistics import PAIR_AGES, PAIR_COUNTS
+
+
+class NefTgn(StreamModel):
+    def __init__(self, options: ModelOptions, scales: Scales) -> None:
+        super().__init__(options, scales)
+        width = options.width
+        self.updater = Updater(options, scales)
+        self.embedder = Embedder(options, scales)
+        self.row_widths = {
+            "current": self.updater.current_width,
+            "pending": self.updater.pending_width,
+        }
+        if options.nef.used:
+            self.nef = NefGenerator(options, scales)
+        if options.retrieval_weight:
+            self.retrieval = nn.Linear(width, width)
+
+        inputs = 2 * width + options.nef.width * options.nef.in_decoder
+        if options.statistics:
+            self.pair_code = StatisticsCode(PAIR_COUNTS, PAIR_AGES, scales)
+            inputs += self.pair_code.width
+        self.decoder = mlp(inputs, *[width] * (options.decoder_layers - 1), 1)
+
+    def forward(self, plan: Plan[Tensor], rows: Mapping[str, Tensor]) -> Output:
+        current = rows["current"]
+        own = current
+        if plan.pending is not None:
+            own = torch.cat([current, self._update(rows["pending"], plan.pending)])
+        own = gather(own, plan.queries.state)
+        states, own_states = self.updater.states(current), self.updater.states(own)
+
+        embeddings = None
+        if plan.scored or self.options.message_peer == "embedding":
+            hops = plan.queries.neighbours
+            edge_nef = self._nef_of(hops[0].walks) if hops else None
+            embeddings = self.embedder(
+                plan.queries, states, own_states, plan.node_features, edge_nef
+            )
+        pair_nef = None if plan.pairs.walks is None else self.nef(plan.pairs.walks)
+
+        with torch.no_grad():
+            new_rows = self._new_rows(plan, own, states, embeddings, pair_nef)
+        if embeddings is None or not plan.scored:
+            return Output(rows=new_rows)
+
+        ends = gather(embeddings, plan.pairs.ends)  # [P, 2, D]
+        extra_loss = self._retrieval_loss(ends, plan.pairs.label)
+        if self.options.decoder_input == "state":
+            embeddings, ends = own_states, gather(own_states, plan.pairs.ends)
+        evidence = [ends.flatten(1)] + ([] if pair_nef is None else [pair_nef])
+        if plan.pairs.statistics is not None:
+            evidence.append(self.pair_code(plan.pairs.statistics))
+        logits = self.decoder(torch.cat(evidence, dim=1)).squeeze(1)
+        return Output(logits, embeddings, new_rows, extra_loss)
+
+    def _update(self, pending: Tensor, messages: Messages[Tensor]) -> Tensor:
+        return self.updater(pending, messages, self._nef_of(messages.walks))
+
+    def _nef_of(self, slots: SlotWalks[Tensor] | None) -> Tensor | None:
+        return None if slots is None else self.nef.of_slots(slots)
+
+    def _new_rows(
+        self,
+        plan: Plan[Tensor],
+        own: Tensor,
+        states: Tensor,
+        embeddings: Tensor | None,
+        pair_nef: Tensor | None,
+    ) -> dict[str, Tensor]:
+        writes = plan.writes
+        node, other = writes.ends.unbind(1)
+        if embeddings is not None and self.options.message_peer == "embedding":
+            peer = gather(embeddings, other)
+        else:
+            peer = masked_mean(gather(states, writes.peers), writes.messages.edges.real)
+        kept = [gather(own, node), peer]
+        if pair_nef is not None and self.options.nef.reused_in_messages:
+            kept.append(gather(pair_nef, writes.pair))
+        pending = torch.cat(kept, dim=1)
+        return {"pending": pending, "current": self._update(pending, writes.messages)}
+
+    def _retrieval_loss(self, ends: Tensor, label: Tensor) -> Tensor | float:
+        if not (self.training and self.options.retrieval_weight):
+            return 0.0
+        src, dst = ends.unbind(1)
+        logits = (self.retrieval(src) * dst).sum(1) * src.shape[1] ** -0.5
+        loss = F.binary_cross_entropy_with_logits(logits, label, reduction="sum")
+        return self.options.retrieval_weight * loss
