@@ -1,0 +1,18 @@
+"""Temporal graph models on transaction streams, out of core and distributed."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from distgraph.errors import DistgraphError
+
+if TYPE_CHECKING:
+    from distgraph.api import benchmark, ingest, train
+
+__all__ = ["DistgraphError", "benchmark", "ingest", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, because samplers and trainers import this package and have no use for Hydra.
+    if name in __all__:
+        return getattr(import_module("distgraph.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,88 @@
+"""`distgraph JOB key=value ...`, and the scripts in jobs/."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from distgraph import api
+from distgraph.config.compose import GROUPS, choices, compose, leaves
+from distgraph.config.run import BenchConfig, IngestConfig, RunConfig
+from distgraph.errors import DistgraphError
+from distgraph.options import Options, flattened
+
+_JOBS: dict[str, tuple[Callable[..., Any], type[Options]]] = {
+    "ingest": (api.ingest, IngestConfig),
+    "train": (api.train, RunConfig),
+    "bench": (api.benchmark, BenchConfig),
+}
+
+
+def main(job: str | None = None, arguments: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if job is None:
+        job, arguments = _jobs_parser().parse_args(arguments[:1]).job, arguments[1:]
+    flags = vars(
+        _job_parser(job, "-h" in arguments or "--help" in arguments).parse_intermixed_args(
+            arguments
+        )
+    )
+    try:
+        _JOBS[job][0](dict(map(_option, flags.pop("options"))), **flags)
+    except DistgraphError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("\nInterrupted.", file=sys.stderr)
+        sys.exit(130)
+
+
+def _option(argument: str) -> tuple[str, str | None]:
+    key, equals, value = argument.partition("=")
+    if not equals:
+        raise DistgraphError(f"Expected key=value, such as data.path=FILE, but got {argument!r}.")
+    # Hydra marks a key that its file lacks with a plus, which is never needed here.
+    return key.lstrip("+"), None if value == "null" else value
+
+
+def _jobs_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("distgraph")
+    jobs = parser.add_subparsers(dest="job", required=True)
+    for name in _JOBS:
+        jobs.add_parser(name, help=_purpose(name))
+    return parser
+
+
+def _job_parser(job: str, with_options: bool) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        f"distgraph {job}",
+        description=_purpose(job),
+        epilog=_options_help(job) if with_options else None,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("options", nargs="*", metavar="key=value", help="listed below")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only errors")
+    parser.add_argument("--config-dir", help="a folder with more model/, data/, ... files")
+    if job == "train":
+        parser.add_argument("-m", "--multirun", action="store_true", help="sweep key=1,2,3")
+    return parser
+
+
+def _purpose(job: str) -> str:
+    return (_JOBS[job][0].__doc__ or "").partition(" Returns")[0]
+
+
+def _options_help(job: str) -> str:
+    schema = _JOBS[job][1]
+    groups = GROUPS if job == "train" else ("data",)
+    lines = [f"  {group}={'|'.join(choices(group))}" for group in groups]
+    defaults = dict(
+        flattened(
+            compose(schema, job, {"store": "DIR"} if job == "ingest" else {}).model_dump(
+                mode="json"
+            )
+        )
+    )
+    for key, field in leaves(schema):
+        default = "" if key in ("out", "store") or defaults.get(key) is None else defaults[key]
+        lines.append(f"  {f'{key}={default}':<34} {field.description}")
+    return "\n".join(["options, with their defaults:", *lines]).replace("%", "%%")

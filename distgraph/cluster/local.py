@@ -1,0 +1,63 @@
+"""One trainer in this process, with sampler threads beside it."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from distgraph.config.run import ClusterOptions, RunConfig
+from distgraph.errors import DistgraphError
+from distgraph.evaluation.metrics import Metrics
+from distgraph.evaluation.programme import Programme
+from distgraph.memory.group import Group
+from distgraph.progress import Progress
+from distgraph.run_folder import RunFolder
+from distgraph.sampling.course import Pass
+from distgraph.sampling.plan import Plan
+from distgraph.sampling.planner import Planner
+from distgraph.training.checkpoints import Checkpoints
+from distgraph.training.engine import Engine
+from distgraph.training.fit import fit
+
+
+def launch(
+    config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress
+) -> Metrics:
+    with local_engine(config, programme, progress) as engine:
+        return fit(engine, Checkpoints(folder, engine.group))
+
+
+@contextmanager
+def local_engine(config: RunConfig, programme: Programme, progress: Progress) -> Iterator[Engine]:
+    cluster = config.cluster
+    group, planner = Group(local_device(cluster)), Planner(programme.course, trainers=1)
+    # The kernels release the GIL.
+    samplers = ThreadPoolExecutor(cluster.samplers, "sampler")
+
+    def request(chunk: Pass) -> Callable[[], list[Plan[np.ndarray]]]:
+        future = samplers.submit(planner.chunk, chunk)
+        return lambda: future.result()[0]
+
+    try:
+        with torch_threads(cluster.threads or max(1, torch.get_num_threads() - cluster.samplers)):
+            yield Engine(config, programme, group, request, progress)
+    finally:
+        samplers.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def local_device(cluster: ClusterOptions) -> torch.device:
+    if cluster.device == "cuda" and not torch.cuda.is_available():
+        raise DistgraphError("cluster.device=cuda, but torch finds no GPU. Use cluster.device=cpu.")
+    return torch.device("cuda" if cluster.device != "cpu" and torch.cuda.is_available() else "cpu")

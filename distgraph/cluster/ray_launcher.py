@@ -1,0 +1,162 @@
+"""Sampler actors that feed Ray Train workers: Gloo between CPUs, NCCL between GPUs."""
+
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import lru_cache, partial
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import ray
+import ray.train.torch
+import torch
+from pyarrow.fs import FSSpecHandler, PyFileSystem
+
+from distgraph.cluster.ray_relay import Mailbox, RelayedProgress, deliver
+from distgraph.cluster.ray_session import Allotment, allot, ray_session
+from distgraph.config.run import RunConfig
+from distgraph.errors import DistgraphError
+from distgraph.evaluation.metrics import Metrics
+from distgraph.evaluation.programme import Programme
+from distgraph.memory.group import Group
+from distgraph.progress import SILENT, Progress
+from distgraph.run_folder import ORIGIN, RunFolder
+from distgraph.sampling.course import Course, Pass
+from distgraph.sampling.plan import Plan
+from distgraph.sampling.planner import Planner
+from distgraph.store.location import Location
+from distgraph.training.checkpoints import Checkpoints
+from distgraph.training.engine import Engine
+from distgraph.training.feed import CHUNKS_AHEAD
+from distgraph.training.fit import fit
+
+_POLL_SECONDS = 0.2
+
+
+class SamplerActor:
+    """Plans a chunk once for all trainers, and keeps it while they come for their shares."""
+
+    def __init__(self, course: Course, trainers: int) -> None:
+        self._planner = lru_cache(lambda: Planner(course, trainers))
+        self._chunk = lru_cache(CHUNKS_AHEAD + 2)(lambda part: self._planner().chunk(part))
+
+    def plans(self, part: Pass, rank: int) -> list[Plan[np.ndarray]]:
+        return self._chunk(part)[rank]
+
+
+def launch(
+    config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress
+) -> Metrics:
+    cluster = config.cluster
+    with ray_session(cluster), _actors() as start, _ray_train_storage(folder) as storage:
+        allotment = allot(cluster)
+        progress.say(
+            f"Starting {cluster.trainers} {'GPU' if allotment.gpus else 'CPU'} trainer(s) and "
+            f"{cluster.samplers} sampler(s) on Ray"
+        )
+        mailbox = start(Mailbox, 0)
+        samplers = [
+            start(SamplerActor, allotment.sampler_cpus, programme.course, cluster.trainers)
+            for _ in range(cluster.samplers)
+        ]
+        trainer = ray.train.torch.TorchTrainer(
+            partial(_work, config, ray.put(programme), folder, allotment, samplers, mailbox),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=cluster.trainers,
+                use_gpu=allotment.gpus,
+                resources_per_worker={"CPU": allotment.trainer_cpus},
+            ),
+            run_config=storage,
+        )
+        return _watch(trainer.fit, mailbox, progress)
+
+
+def _work(
+    config: RunConfig,
+    programme: Any,
+    folder: RunFolder,
+    allotment: Allotment,
+    samplers: list[Any],
+    mailbox: Any,
+) -> None:
+    """One trainer. All of them ask the samplers in the same turn, so a chunk is planned once."""
+    torch.set_num_threads(allotment.threads)
+    group, turns = Group.joined(ray.train.torch.get_device()), cycle(samplers)
+
+    def request(chunk: Pass) -> Callable[[], list[Plan[np.ndarray]]]:
+        return partial(ray.get, next(turns).plans.remote(chunk, group.rank))
+
+    try:
+        if not folder.has(ORIGIN):
+            raise DistgraphError(
+                f"Trainer {group.rank} cannot see {folder}. Set out to a shared folder or a URL."
+            )
+        progress = RelayedProgress(mailbox) if group.leads else SILENT
+        engine = Engine(config, ray.get(programme), group, request, progress)
+        metrics = fit(engine, Checkpoints(folder, group))
+    except DistgraphError as error:
+        # A sampler's error arrives wrapped in its traceback.
+        ray.get(mailbox.post.remote("error", str(getattr(error, "cause", error))))
+        raise
+    if group.leads:
+        ray.get(mailbox.post.remote("result", metrics))
+
+
+def _watch(run: Callable[[], object], mailbox: Any, progress: Progress) -> Metrics:
+    """Show the trainers' progress while `run` keeps this thread, where it hears Ctrl-C."""
+    outcome: dict[str, Any] = {}
+    running = True
+
+    def listen() -> None:
+        while running:
+            time.sleep(_POLL_SECONDS)
+            deliver(mailbox, progress, outcome)
+
+    with ThreadPoolExecutor(1) as listener:
+        listener.submit(listen)
+        try:
+            run()
+        except ray.train.TrainingFailedError:
+            deliver(mailbox, progress, outcome)
+            if "error" not in outcome:
+                raise
+        finally:
+            running = False
+    deliver(mailbox, progress, outcome)
+    if "error" in outcome:
+        raise DistgraphError(outcome["error"])
+    return dict(outcome["result"])
+
+
+@contextmanager
+def _actors() -> Iterator[Callable[..., Any]]:
+    """Yield a function that starts an actor, and end them all afterwards."""
+    started = []
+
+    def start(kind: type, cpus: float, *arguments: Any) -> Any:
+        started.append(ray.remote(num_cpus=cpus)(kind).remote(*arguments))
+        return started[-1]
+
+    try:
+        yield start
+    finally:
+        for actor in started:
+            ray.kill(actor)
+
+
+@contextmanager
+def _ray_train_storage(folder: RunFolder) -> Iterator[ray.train.RunConfig]:
+    """Ray Train wants a folder that all workers see, and resumes any name that it has met."""
+    scratch = Location.of(folder / f".ray-{uuid.uuid4().hex}")
+    try:
+        yield ray.train.RunConfig(
+            name="distgraph",
+            storage_path=scratch.path,
+            storage_filesystem=PyFileSystem(FSSpecHandler(scratch.fs)),
+        )
+    finally:
+        with suppress(OSError):
+            scratch.fs.rm(scratch.path, recursive=True)

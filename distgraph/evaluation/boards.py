@@ -1,0 +1,128 @@
+"""Scoreboards: each trainer adds its own scores, and the tallies are summed at the end."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from distgraph.evaluation.metrics import (
+    BINS,
+    Metrics,
+    bin_of,
+    of_histogram,
+    of_scores,
+    reciprocal_ranks,
+)
+from distgraph.sampling.candidates import HISTORICAL, NEGATIVE, POSITIVE, RANKED, Candidates
+
+Total = Callable[[np.ndarray], np.ndarray]  # sums an array over all trainers
+
+
+class Scored(NamedTuple):
+    pairs: Candidates
+    logits: np.ndarray  # float32 [P]
+    src_embeddings: Callable[[], np.ndarray]  # float32 [P, D], fetched only if asked for
+
+
+class Board(Protocol):
+    def add(self, scored: Scored) -> None: ...
+
+    def summary(self, total: Total) -> dict[str, Metrics]:
+        """Return metrics by their key in metrics.json. All trainers must call this in step."""
+
+
+def contenders(split: str, scored: Scored) -> dict[str, np.ndarray]:
+    """The model's scores, and in the test EdgeBank's for the same pairs."""
+    scores = {split: scored.logits}
+    if split == "test" and scored.pairs.banked is not None:
+        scores["baseline"] = scored.pairs.banked.astype(np.float32)
+    return scores
+
+
+class PooledBoard:
+    """Pools every score of a split, in memory that does not grow with it."""
+
+    def __init__(self, split: str, known_nodes: int) -> None:
+        """Nodes from number `known_nodes` on have no training event."""
+        self._split, self._known_nodes = split, known_nodes
+        self._histograms: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, BINS), np.int64))
+        self._ranks: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+
+    def add(self, scored: Scored) -> None:
+        pairs = scored.pairs
+        positive, ranked = pairs.slot == POSITIVE, pairs.slot >= RANKED
+        owner = positive.cumsum() - 1  # each pair's event, among this share's
+        slices = self._slices(pairs, positive, owner)
+        for name, scores in contenders(self._split, scored).items():
+            bins = bin_of(scores)
+            reciprocal = reciprocal_ranks(scores[positive], scores[ranked], owner[ranked])
+            for suffix, (events, rival_slot) in slices.items():
+                chosen = events[owner] & (positive | (pairs.slot == rival_slot))
+                histogram = self._histograms[name + suffix]
+                np.add.at(histogram, (positive[chosen].astype(int), bins[chosen]), 1)
+                if rival_slot == NEGATIVE:
+                    sample = reciprocal[events & ~np.isnan(reciprocal)]
+                    self._ranks[name + suffix] += sample.sum(), len(sample)
+
+    def _slices(
+        self, pairs: Candidates, positive: np.ndarray, owner: np.ndarray
+    ) -> dict[str, tuple[np.ndarray, int]]:
+        """Return which events each slice holds, and the slot of the negative that they face."""
+
+        def events_with(pair_test: np.ndarray) -> np.ndarray:
+            return np.bincount(owner[pair_test], minlength=positive.sum()) > 0
+
+        slices = {"": (events_with(positive), NEGATIVE)}
+        if self._split == "test" and pairs.met is not None:
+            new_node = np.maximum(pairs.src, pairs.dst) >= self._known_nodes
+            slices["_new_nodes"] = events_with(positive & new_node), NEGATIVE
+            # The negative must be a stranger too, or the rule "never met" would separate them.
+            slices["_new_pairs"] = ~events_with(pairs.met & (pairs.slot <= NEGATIVE)), NEGATIVE
+            slices["_historical"] = events_with(pairs.slot == HISTORICAL), HISTORICAL
+        return slices
+
+    def summary(self, total: Total) -> dict[str, Metrics]:
+        metrics = {key: of_histogram(*total(counts)) for key, counts in self._histograms.items()}
+        for key, ranks in self._ranks.items():
+            reciprocal, sample = total(ranks)
+            if sample:
+                metrics[key] |= {"mrr": float(reciprocal / sample), "ranked_events": int(sample)}
+        return metrics
+
+
+class BatchedBoard:
+    """Averages AP and AUC over batches of events, unweighted, as published protocols do."""
+
+    BATCH = 200
+
+    def __init__(self, split: str, listed: Candidates, suffixes: dict[int, str]) -> None:
+        """Score those `listed` events that have a negative. `suffixes` names each rival slot."""
+        self._split, self._suffixes = split, suffixes
+        self._events = np.unique(listed.event[listed.slot == NEGATIVE])
+        shape = (len(self._events), max(suffixes) + 1)
+        self._scores: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(shape, np.float32))
+
+    def add(self, scored: Scored) -> None:
+        pairs = scored.pairs
+        counted = np.isin(pairs.event, self._events)
+        at = np.searchsorted(self._events, pairs.event[counted]), pairs.slot[counted]
+        for name, scores in contenders(self._split, scored).items():
+            self._scores[name][at] = scores[counted]
+
+    def summary(self, total: Total) -> dict[str, Metrics]:
+        tables = {name: total(scores) for name, scores in self._scores.items()}
+        return {
+            name + suffix: batch_average(table[:, slot], table[:, POSITIVE])
+            for name, table in tables.items()
+            for slot, suffix in self._suffixes.items()
+        }
+
+
+def batch_average(negatives: np.ndarray, positives: np.ndarray) -> Metrics:
+    cuts = range(BatchedBoard.BATCH, len(positives), BatchedBoard.BATCH)
+    batches = list(map(of_scores, np.split(negatives, cuts), np.split(positives, cuts)))
+    if not len(positives):
+        return batches[0]
+    means = {key: float(np.mean([batch[key] for batch in batches])) for key in ("ap", "auc")}
+    return means | {"events": len(positives)}

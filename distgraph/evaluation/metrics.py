@@ -1,0 +1,43 @@
+"""AP, AUC and reciprocal ranks. Tied scores form one threshold, and share the middle rank."""
+
+from typing import Any
+
+import numpy as np
+
+Metrics = dict[str, Any]
+
+# Logits that differ by less than 1/4096 may tie. That moves AP and AUC by about 1e-5.
+BINS = 1 << 18
+_LOGIT_RANGE = 32.0
+
+
+def bin_of(logits: np.ndarray) -> np.ndarray:
+    """Histograms of these pool any number of scores, in fixed memory, and add across trainers."""
+    scaled = (logits.astype(np.float64) + _LOGIT_RANGE) * (BINS / (2 * _LOGIT_RANGE))
+    return scaled.clip(0, BINS - 1).astype(np.int64)
+
+
+def of_histogram(negatives: np.ndarray, positives: np.ndarray) -> Metrics:
+    """Return AP and AUC from the counts at each score, lowest score first."""
+    events, others = int(positives.sum()), int(negatives.sum())
+    if not events or not others:
+        reason = "no negative could be drawn" if events else "no event falls in this set"
+        return {"ap": None, "auc": None, "events": events, "undefined": reason}
+    hits, misses = positives[::-1].cumsum()[::-1], negatives[::-1].cumsum()[::-1]
+    ap = (positives * hits.astype(np.float64) / (hits + misses).clip(1)).sum() / events
+    auc = (positives * (others - misses + negatives / 2)).sum() / events / others
+    return {"ap": float(ap), "auc": float(auc), "events": events}
+
+
+def of_scores(negatives: np.ndarray, positives: np.ndarray) -> Metrics:
+    """Return the exact AP and AUC of scores that fit in memory."""
+    distinct, place = np.unique(np.concatenate([negatives, positives]), return_inverse=True)
+    parts = np.split(place, [len(negatives)])
+    return of_histogram(*(np.bincount(part, minlength=len(distinct)) for part in parts))
+
+
+def reciprocal_ranks(positive: np.ndarray, negative: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Rank each positive among the negatives whose `owner` it is; NaN if it has none."""
+    ahead = (negative > positive[owner]) + (negative == positive[owner]) / 2
+    rank = 1 + np.bincount(owner, ahead, minlength=len(positive))
+    return np.where(np.bincount(owner, minlength=len(positive)), 1 / rank, np.nan)

@@ -1,0 +1,112 @@
+"""What a protocol hands to the trainers: what to learn from, and which exams to sit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from distgraph.config.run import RunConfig
+from distgraph.evaluation.boards import Board
+from distgraph.evaluation.metrics import Metrics
+from distgraph.sampling.candidates import CandidateSource, TrainingCandidates
+from distgraph.sampling.course import Course, Pass, Stream
+from distgraph.sampling.scales import Scales, fit_scales
+from distgraph.sampling.steps import cut_steps
+from distgraph.store.index_builder import subset
+from distgraph.store.store import Store
+
+
+class Exam(NamedTuple):
+    part: Pass
+    board: Callable[[], Board] | None = None  # without one, the pass only advances memory
+
+
+@dataclass(frozen=True, eq=False)
+class Programme:
+    course: Course
+    node_count: int
+    training: Pass
+    validation: Exam  # sat after each epoch, on the memory that it leaves
+    criterion: str  # the validation metric that picks the best epoch
+    closing: list[list[Exam]]  # each list starts from empty memory; the last covers the store
+    facts: Metrics = field(default_factory=dict)  # for metrics.json
+
+
+class Draft:
+    """Collects a protocol's streams and candidate sources, and names its passes."""
+
+    SPLITS = ("train", "validation", "test")
+
+    def __init__(self, store: Store, config: RunConfig, cuts: tuple[int, int]) -> None:
+        """`cuts` are the first stored events of validation and of the test."""
+        self.store, self.config, self.cuts = store, config, cuts
+        # A counter's unit stands in for the second.
+        scale = store.manifest.time
+        self._seconds_per_tick = 1 / (scale.ticks_per_second or 10**scale.decimals)
+        self._streams: dict[str, Stream] = {}
+        self._sources: dict[str, CandidateSource] = {}
+        self._bounds: dict[str, list[int]] = {}
+
+    def add_stream(self, name: str, kept: np.ndarray | None = None) -> None:
+        time, train = self.store.index.time, self.config.train
+        bounds = [0, *self.cuts, len(time)]
+        if kept is not None:
+            time, bounds = time[kept], [int(kept[:bound].sum()) for bound in bounds]
+        window = None
+        if train.batch_seconds:
+            window = max(1, round(train.batch_seconds / self._seconds_per_tick))
+        self._streams[name] = Stream(cut_steps(time, train.batch_size, bounds[1:3], window), kept)
+        self._bounds[name] = bounds
+
+    def events(self, stream: str, split: str) -> range:
+        """Return a split's events, as the stream numbers them."""
+        at = self.SPLITS.index(split)
+        return range(*self._bounds[stream][at : at + 2])
+
+    def part(
+        self,
+        stream: str,
+        split: str,
+        source: CandidateSource | None = None,
+        context: str | None = None,
+    ) -> Pass:
+        events = self.events(stream, split)
+        steps = self._streams[stream].steps.between(events.start, events.stop)
+        name = None
+        if source is not None:
+            name = f"{stream} {split} {len(self._sources)}"
+            self._sources[name] = source
+        return Pass(stream, steps, name, context=context)
+
+    def replay(self, stream: str) -> list[Exam]:
+        return [Exam(self.part(stream, split)) for split in self.SPLITS]
+
+    def finish(
+        self,
+        stream: str,
+        validation: Exam,
+        closing: list[list[Exam]],
+        facts: Metrics,
+        criterion: str = "ap",
+    ) -> Programme:
+        """Complete a programme that trains on `stream`."""
+        config, train_end = self.config, self.events(stream, "train").stop
+        candidates = TrainingCandidates(config.seed, train_end, config.train.historical_share)
+        training = self.part(stream, "train", candidates)
+        course = Course(
+            self.store.url,
+            config.model,
+            self._scales(stream, train_end),
+            config.seed,
+            self._streams,
+            self._sources,
+        )
+        sizes = {split: len(self.events(stream, split)) for split in self.SPLITS}
+        facts = facts | {"protocol": {"name": config.protocol.name, **sizes, **facts["protocol"]}}
+        nodes = self.store.index.node_count
+        return Programme(course, nodes, training, validation, criterion, closing, facts)
+
+    def _scales(self, stream: str, train_end: int) -> Scales:
+        index = subset(self.store.index, self._streams[stream].kept)
+        return fit_scales(index, train_end, self.store.index.node_features, self._seconds_per_tick)

@@ -1,0 +1,1 @@
+"""Each job, from a validated configuration to its results."""

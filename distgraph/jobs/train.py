@@ -1,0 +1,70 @@
+"""Ingests if need be, trains through the chosen launcher, and writes the results."""
+
+from importlib import import_module
+
+from distgraph.config.run import RunConfig
+from distgraph.evaluation.metrics import Metrics
+from distgraph.evaluation.protocols import draw_up
+from distgraph.progress import Progress
+from distgraph.reporting.report import render_report
+from distgraph.reporting.summary import over_seeds, summary
+from distgraph.run_folder import CONFIG, METRICS, REPORT, STORE, RunFolder
+from distgraph.store.ingest import ingest
+from distgraph.store.options import DataOptions
+from distgraph.store.store import Store
+from distgraph.training.engine import model_class
+
+_LAUNCHERS = {"local": "distgraph.cluster.local", "ray": "distgraph.cluster.ray_launcher"}
+
+
+def train(config: RunConfig, progress: Progress) -> Metrics:
+    folder = RunFolder.at(config.out)
+    folder.require_unfinished()
+    model_class(config.model.factory)  # a mistake here should not wait for the ingest
+    return train_on(open_store(config, folder / STORE, progress), config, folder, progress)
+
+
+def open_store(config: RunConfig, default: str, progress: Progress) -> Store:
+    if config.store is not None and config.data == DataOptions():
+        return Store.open(config.store)
+    return ingest(config.data, config.store or default, progress)
+
+
+def train_on(store: Store, config: RunConfig, folder: RunFolder, progress: Progress) -> Metrics:
+    """Train each seed that has not finished yet."""
+    if config.seeds == 1:
+        return folder.finished(config, store) or _train_once(config, store, folder, progress)
+    runs = []
+    for seed in range(config.seed, config.seed + config.seeds):
+        once = config.model_copy(update={"seed": seed, "seeds": 1})
+        runs.append(train_on(store, once, RunFolder(folder / f"seed-{seed}"), progress))
+    return _conclude(over_seeds(runs), folder, progress)
+
+
+def _train_once(config: RunConfig, store: Store, folder: RunFolder, progress: Progress) -> Metrics:
+    programme = draw_up(store, config)
+    config = config.model_copy(update={"out": folder.url, "store": store.url})
+    folder.begin(config, store)
+    sizes = programme.facts["protocol"]
+    progress.say(
+        f"Protocol {sizes['name']}: {sizes['train']:,} events to train on, "
+        f"{sizes['validation']:,} to validate, {sizes['test']:,} to test"
+    )
+    launch = import_module(_LAUNCHERS[config.cluster.name]).launch  # a local run imports no Ray
+    metrics = {
+        "model": config.model.name,
+        "seed": config.seed,
+        "data": store.manifest.data.model_dump(),
+        "synthetic": store.manifest.synthetic,
+        **programme.facts,
+        **launch(config, programme, folder, progress),
+    }
+    folder.write(REPORT, render_report(metrics, folder.losses(), folder.read(CONFIG).decode()))
+    return _conclude(metrics, folder, progress)
+
+
+def _conclude(metrics: Metrics, folder: RunFolder, progress: Progress) -> Metrics:
+    metrics = metrics | {"out": str(folder)}
+    folder.write_json(METRICS, metrics)
+    progress.say(f"{summary(metrics)}\nResults are in {folder}")
+    return metrics

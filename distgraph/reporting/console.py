@@ -1,0 +1,54 @@
+"""A live bar in a terminal, and an occasional line in a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import rich.progress
+from rich.console import Console
+
+from distgraph.progress import Progress
+
+_SECONDS_BETWEEN_DRAWS = 0.2
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class ConsoleProgress(Progress):
+    def __init__(self, bar: rich.progress.Progress) -> None:
+        self._bar, self._row = bar, bar.add_task("", visible=False, pace="")
+        self._task, self._started, self._shown = "", 0.0, 0.0
+        self._pause = _SECONDS_BETWEEN_LINES if bar.disable else _SECONDS_BETWEEN_DRAWS
+
+    def advance(self, task: str, done: int, total: int, note: str = "") -> None:
+        now = time.monotonic()
+        if task != self._task or done == 0:
+            self._task, self._started, self._shown = task, now, now
+        elif done >= total:
+            self._bar.update(self._row, visible=False, refresh=True)
+        elif now > self._shown + self._pause:
+            self._shown, rate = now, done / (now - self._started)
+            left = timedelta(seconds=round((total - done) / rate))
+            pace = f"{done / total:4.0%}   {rate:,.0f} events/s   {left} left   {note}".rstrip()
+            if self._bar.disable:
+                self.say(f"{task} {pace}")
+            shown = {"description": task, "completed": done, "total": total, "pace": pace}
+            self._bar.update(self._row, visible=True, refresh=True, **shown)  # type: ignore[arg-type]
+
+    def say(self, text: str) -> None:
+        self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@contextmanager
+def console_progress() -> Iterator[Progress]:
+    console = Console()
+    with rich.progress.Progress(
+        "{task.description}",
+        rich.progress.BarColumn(),
+        "{task.fields[pace]}",
+        console=console,
+        auto_refresh=False,  # a drawing thread would take the GIL from the trainer
+        transient=True,
+        disable=not (console.is_terminal or console.is_jupyter),
+    ) as bar:
+        yield ConsoleProgress(bar)

@@ -1,0 +1,120 @@
+"""A run's results as a table, for the terminal and the report alike."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+Table = list[list[str]]  # the first row is the header
+
+_METRICS = {"ap": "AP", "auc": "AUC", "mrr": "MRR", "accuracy": "accuracy"}
+_SETS = {
+    "validation": "validation",
+    "validation_new_nodes": "validation, new nodes",
+    "test": "test",
+    "test_historical": "test, historical negatives",
+    "test_new_pairs": "test, pairs that never met",
+    "test_new_nodes": "test, new nodes",
+    "validation_labels": "validation, node labels",
+    "test_labels": "test, node labels",
+    "test_labels_new_nodes": "test, labels of new nodes",
+}
+
+
+def results_table(metrics: dict[str, Any]) -> Table:
+    sets = [key for key in _SETS if key in metrics]
+    columns = [name for name in _METRICS if any(name in metrics[key] for key in sets)]
+    table = [["", "events", *(_METRICS[name] for name in columns), "EdgeBank"]]
+    for key in sets:
+        scores, baseline = metrics[key], metrics.get(key.replace("test", "baseline"), {})
+        shared = next((name for name in columns if name in baseline and "test" in key), None)
+        table.append(
+            [
+                _SETS[key],
+                f"{scores['events']:,.0f}",
+                *(figure(scores, name) for name in columns),
+                f"{_METRICS[shared]} {figure(baseline, shared)}" if shared else "",
+            ]
+        )
+    return table if sets else []
+
+
+def sweep_table(runs: Sequence[dict[str, Any]]) -> Table:
+    """One row a run: the options that vary, and its main scores."""
+    keys = list(dict.fromkeys(key for run in runs for key in run["options"]))
+    wanted = [("validation", "ap"), ("test", "ap"), ("test", "auc"), ("test", "mrr")]
+    wanted += [("test_new_pairs", "ap"), ("test_labels", "auc")]
+    columns = [
+        (key, name)
+        for key, name in wanted
+        if any(name in run["metrics"].get(key, {}) for run in runs)
+    ]
+    return [
+        [*keys, *(f"{key} {_METRICS[name]}" for key, name in columns)],
+        *(
+            [str(run["options"].get(key, "")) for key in keys]
+            + [figure(run["metrics"].get(key, {}), name) for key, name in columns]
+            for run in runs
+        ),
+    ]
+
+
+def figure(scores: dict[str, Any], name: str) -> str:
+    if name not in scores:
+        return ""
+    if scores[name] is None:
+        return "undefined"
+    deviation = scores.get(f"{name}_deviation")
+    return f"{scores[name]:.4f}" + ("" if deviation is None else f" ± {deviation:.4f}")
+
+
+def headline(metrics: dict[str, Any]) -> str:
+    data = metrics["data"]
+    kind = "synthetic events" if metrics["synthetic"] else "events"
+    line = f"{metrics['model']} on {data['events']:,} {kind} between {data['nodes']:,} nodes"
+    if "seeds" in metrics:
+        line += f", mean of {len(metrics['seeds'])} seeds"
+    elif metrics["epochs"]:
+        line += f", epoch {metrics['best_epoch']} of {len(metrics['epochs'])}"
+    if metrics["train_events_per_second"]:
+        line += f", trained at {metrics['train_events_per_second']:,.0f} events/s"
+    return line
+
+
+def remarks(metrics: dict[str, Any]) -> list[str]:
+    reasons = ((label, metrics.get(key, {}).get("undefined")) for key, label in _SETS.items())
+    return [f"Undefined for {label}: {reason}." for label, reason in reasons if reason]
+
+
+def summary(metrics: dict[str, Any]) -> str:
+    return "\n".join(["", headline(metrics), aligned(results_table(metrics)), *remarks(metrics)])
+
+
+def aligned(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join(
+        "   ".join(
+            cell.rjust(width) if at else cell.ljust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in table
+    )
+
+
+def over_seeds(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Return the mean of each score, with its sample deviation as `<name>_deviation`."""
+    first = runs[0]
+    combined = {key: first[key] for key in ("model", "data", "synthetic")}
+    combined["seeds"] = [run["seed"] for run in runs]
+    speeds = [run["train_events_per_second"] for run in runs]
+    combined["train_events_per_second"] = statistics.mean(speeds) if all(speeds) else None
+    for key in first:
+        if key.startswith(("validation", "test", "baseline", "recency")):
+            combined[key] = {}
+            for name in ("events", *_METRICS):
+                values = [run.get(key, {}).get(name) for run in runs]
+                if None not in values:
+                    combined[key][name] = statistics.mean(values)
+                    combined[key][f"{name}_deviation"] = statistics.stdev(values)
+                elif name in first[key]:
+                    combined[key] |= {name: None, "undefined": "some seed has no score"}
+    return combined

@@ -1,0 +1,112 @@
+"""The files of a run, on any file system that fsspec knows."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Self
+
+import yaml
+
+from distgraph.config.run import RunConfig
+from distgraph.errors import DistgraphError
+from distgraph.options import flattened
+from distgraph.store.location import Location, without_credentials
+from distgraph.store.store import Store
+
+FORMAT_VERSION = 1
+
+CONFIG = "config.yaml"
+LOSSES = "losses.csv"
+METRICS = "metrics.json"  # written last: a run that has it is finished
+REPORT = "report.html"
+STORE = "store"
+ORIGIN = "checkpoints/origin.json"
+CHECKPOINT = "checkpoints/latest.safetensors"
+FINAL = "checkpoints/final"
+
+# These options do not change a result. The events are compared by the store's fingerprint.
+_PLACES = ("out", "store", "data.", "cluster.", "memory.")
+_FREE_ON_RESUME = ("train.epochs", "train.patience", "train.max_steps", "train.learning_rate")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    url: str  # absolute if local, since Ray's workers have other working directories
+
+    @classmethod
+    def at(cls, out: str) -> Self:
+        location = Location.of(out)
+        return cls(location.path if location.is_local else out.rstrip("/"))
+
+    def __truediv__(self, name: str) -> str:
+        return f"{self.url}/{name}"
+
+    def __str__(self) -> str:
+        return without_credentials(self.url)
+
+    def has(self, name: str) -> bool:
+        file = Location.of(self / name)
+        return bool(file.fs.exists(file.path))
+
+    def read(self, name: str) -> bytes:
+        file = Location.of(self / name)
+        with file.explaining_failure("read it"):
+            return bytes(file.fs.cat_file(file.path))
+
+    def write(self, name: str, content: str | bytes) -> None:
+        """A reader finds the old file or the new one, never a part."""
+        file, draft = Location.of(self / name), Location.of(self / f"{name}.partial")
+        with file.explaining_failure("write it"):
+            file.fs.makedirs(file.path.rpartition("/")[0], exist_ok=True)
+            file.fs.pipe_file(draft.path, content.encode() if isinstance(content, str) else content)
+            file.fs.mv(draft.path, file.path)
+
+    def write_json(self, name: str, content: Any) -> None:
+        self.write(name, json.dumps(content, indent=2) + "\n")
+
+    def require_unfinished(self) -> None:
+        if self.has(METRICS):
+            raise DistgraphError(f"{self} holds a finished run. Set out to a new folder.")
+        if not self.has(ORIGIN) and any(map(self.has, (CONFIG, LOSSES, REPORT, "checkpoints"))):
+            raise DistgraphError(
+                f"{self} is no run, and holds files that one would overwrite. "
+                "Set out to a new folder."
+            )
+
+    def losses(self) -> list[float]:
+        lines = self.read(LOSSES).decode().splitlines()[1:] if self.has(LOSSES) else []
+        return [float(line.partition(",")[2]) for line in lines]
+
+    def write_losses(self, losses: list[float]) -> None:
+        lines = (f"{step},{loss:.9g}\n" for step, loss in enumerate(losses, 1))
+        self.write(LOSSES, "step,loss\n" + "".join(lines))
+
+    def finished(self, config: RunConfig, store: Store) -> dict[str, Any] | None:
+        """Return the metrics, if this very run has finished here."""
+        if not self.has(METRICS):
+            return None
+        self._require_same_run(config, store, _PLACES)
+        return dict(json.loads(self.read(METRICS)))
+
+    def begin(self, config: RunConfig, store: Store) -> None:
+        """Record what the run is, after checking that any checkpoint here belongs to it."""
+        if self.has(CHECKPOINT):
+            self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
+        origin = {"format_version": FORMAT_VERSION, "store_fingerprint": store.manifest.fingerprint}
+        self.write_json(ORIGIN, origin)
+        text = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+        self.write(CONFIG, without_credentials(text))
+
+    def _require_same_run(self, config: RunConfig, store: Store, free: tuple[str, ...]) -> None:
+        before = dict(flattened(yaml.safe_load(self.read(CONFIG))))
+        changes = [
+            f"{key}={before.get(key)}"
+            for key, value in flattened(config.model_dump(mode="json"))
+            if before.get(key) != value and not key.startswith(free)
+        ]
+        if json.loads(self.read(ORIGIN))["store_fingerprint"] != store.manifest.fingerprint:
+            changes.append("other events")
+        if changes:
+            raise DistgraphError(
+                f"{self} holds a run with {', '.join(changes)}. "
+                "Repeat its command to resume it, or set out to a new folder."
+            )

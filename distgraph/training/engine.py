@@ -1,0 +1,135 @@
+"""Runs a model over a stream: the training pass, and the replay that all else shares."""
+
+import pkgutil
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from distgraph.config.run import RunConfig
+from distgraph.errors import DistgraphError
+from distgraph.evaluation.boards import Scored
+from distgraph.evaluation.metrics import Metrics
+from distgraph.evaluation.programme import Exam, Programme
+from distgraph.memory.exchange import NodeMemory
+from distgraph.memory.group import Group
+from distgraph.memory.table import RowTable, fitting_placement
+from distgraph.models.base import Output, StreamModel
+from distgraph.progress import Progress
+from distgraph.sampling.course import Course, Pass
+from distgraph.sampling.plan import Plan
+from distgraph.sampling.routes import owned_nodes
+from distgraph.training.feed import Feed, Request
+from distgraph.training.learner import Learner
+
+
+class Engine:
+    """One trainer's model, plans and memory. Every trainer makes the same calls."""
+
+    def __init__(
+        self,
+        config: RunConfig,
+        programme: Programme,
+        group: Group,
+        request: Request,
+        progress: Progress,
+    ) -> None:
+        self.config, self.programme, self.group, self.progress = config, programme, group, progress
+        self.model = build_model(programme.course).to(group.device)
+        self._feed = Feed(programme.course, request, config.cluster.samplers, group.device)
+        self.forget()
+
+    def train(self, part: Pass, learner: Learner, task: str) -> Iterator[tuple[Tensor, int]]:
+        """Take the steps of `part`, yielding each one's loss and number of events."""
+        self.model.train()
+        for plan in self._plans(part, task):
+            output = self._advance(plan)
+            assert output.logits is not None
+            label = plan.pairs.label
+            loss = F.binary_cross_entropy_with_logits(output.logits, label, reduction="sum")
+            # Divided by the global count, so that the trainers' gradients only need adding.
+            yield learner.step((loss + output.extra_loss) / plan.step_pairs), plan.step_events
+
+    def replay(self, exams: Iterable[Exam], task: str) -> dict[str, Metrics]:
+        """Advance memory under fixed weights, scoring the parts that have a board."""
+        self.model.eval()
+        metrics: dict[str, Metrics] = {}
+        for part, new_board in exams:
+            board = None if new_board is None else new_board()
+            for plan in self._plans(part, task if board else "Replaying"):
+                with torch.no_grad():
+                    output = self._advance(plan)
+                if board is not None:
+                    board.add(_scored(plan, output))
+            if board is not None:
+                metrics |= board.summary(self.group.total)
+        return metrics
+
+    def forget(self) -> None:
+        """Start again from empty memory."""
+        group, widths = self.group, self.model.row_widths
+        rows = len(owned_nodes(self.programme.node_count, group.rank, group.size))
+        staged = any(s.steps.split_instants for s in self.programme.course.streams.values())
+        placement = self.config.memory.placement
+        if placement == "gpu" and group.device.type != "cuda":
+            raise DistgraphError("memory.placement=gpu needs trainers on GPUs. Use auto or host.")
+        self.__dict__.pop("memory", None)  # free the old table before weighing the new one
+        if placement == "auto":
+            table_bytes = rows * (1 + staged) * 4 * sum(widths.values())
+            placement = fitting_placement(table_bytes, group.device, group.size)
+        self.memory = NodeMemory(RowTable(rows, widths, staged, placement, group.device), group)
+
+    def _advance(self, plan: Plan[Tensor]) -> Output:
+        output = self.model(plan, self.memory.pull(plan.exchange))
+        # Write memory after scoring, or the event predicts itself.
+        self.memory.push(plan.exchange, output.rows)
+        return output
+
+    def _plans(self, part: Pass, task: str) -> Iterator[Plan[Tensor]]:
+        total = self.programme.course.streams[part.stream].steps.event_count(part.steps)
+        done = 0
+        for plan in self._feed.plans(part):
+            self.progress.advance(task, done, total)
+            yield plan
+            done += plan.step_events
+        self.progress.advance(task, done, total)
+
+
+def model_class(factory: str) -> type[StreamModel]:
+    try:
+        found = pkgutil.resolve_name(factory)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise DistgraphError(
+            f"model.factory: cannot import {factory} ({error}). Install its package, or add its "
+            "folder to PYTHONPATH."
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, StreamModel)):
+        raise DistgraphError(f"model.factory: {factory} is not a subclass of StreamModel.")
+    return found
+
+
+def build_model(course: Course) -> StreamModel:
+    """Every trainer draws the same weights, and the caller's random state is left alone."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(course.seed)
+        return model_class(course.model.factory)(
+            course.model, course.scales, **course.model.arguments
+        )
+
+
+def _scored(plan: Plan[Tensor], output: Output) -> Scored:
+    if output.logits is None:
+        raise DistgraphError("The model returned no logits for a plan with `scored` set.")
+    logits = output.logits.cpu().numpy()
+    if not np.isfinite(logits).all():
+        raise DistgraphError("The model's scores are not finite. Lower train.learning_rate.")
+    return Scored(plan.candidates, logits, partial(_src_embeddings, plan, output))
+
+
+def _src_embeddings(plan: Plan[Tensor], output: Output) -> np.ndarray:
+    if output.embeddings is None:
+        raise DistgraphError("This model has no embeddings to classify. Leave data.label out.")
+    return output.embeddings[plan.pairs.ends[:, 0]].cpu().numpy()

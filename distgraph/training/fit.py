@@ -1,0 +1,120 @@
+"""A whole run, as each trainer lives it: epochs, early stopping, the closing replay."""
+
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from distgraph.errors import DistgraphError
+from distgraph.evaluation.metrics import Metrics
+from distgraph.evaluation.programme import Exam
+from distgraph.sampling.course import Pass
+from distgraph.training.checkpoints import Checkpoints, Epoch, History
+from distgraph.training.engine import Engine
+from distgraph.training.learner import Learner
+
+_STEPS_BETWEEN_CHECKS = 16  # reading a loss makes the host wait for the GPU
+
+
+def fit(engine: Engine, checkpoints: Checkpoints) -> Metrics:
+    """Train, keep the best weights, test them, and return what metrics.json will hold."""
+    history = History()
+    if any(weight.requires_grad for weight in engine.model.parameters()):
+        history = _train(engine, checkpoints)
+
+    metrics: Metrics = {}
+    if engine.config.eval.enabled:
+        # Memory is rebuilt from nothing, so it belongs to the weights that are tested.
+        for exams in engine.programme.closing:
+            engine.forget()
+            metrics |= engine.replay(exams, "Testing")
+        checkpoints.save_memory(engine.memory.table, engine.programme.node_count)
+    checkpoints.save_weights(engine.model, engine.programme.course.scales)
+    return metrics | history.summary() | {"cluster": _cluster_facts(engine)}
+
+
+def _train(engine: Engine, checkpoints: Checkpoints) -> History:
+    options = engine.config.train
+    learner = Learner(engine.model, options, engine.group)
+    history, best = checkpoints.resume(learner)
+    if history.epochs:
+        engine.progress.say(f"Resuming after epoch {len(history.epochs)}.")
+
+    warm = False
+    while not history.finished(options):
+        engine.forget()
+        part, rest = _epoch_passes(engine, len(history.epochs) + 1, learner.steps)
+        epoch = _train_epoch(engine, learner, part, history.losses, warm)
+        warm = True
+        if engine.config.eval.enabled:
+            with learner.averaged():
+                metrics = engine.replay([Exam(rest), engine.programme.validation], "Validating")
+            epoch.validation = metrics.get("validation", {}).get(engine.programme.criterion)
+        history.epochs.append(epoch)
+        if history.best_epoch == len(history.epochs):
+            best = learner.average.clone()
+        checkpoints.save(learner, history, best)
+        engine.progress.say(epoch.line(len(history.epochs), engine.programme.criterion))
+
+    learner.weights.copy_(best)
+    return history
+
+
+def _epoch_passes(engine: Engine, epoch: int, steps_taken: int) -> tuple[Pass, Pass]:
+    """Return the steps to learn from, and those left for memory to catch up on."""
+    training, options = engine.programme.training, engine.config.train
+    count = len(training.steps)
+    if options.max_steps:
+        count = min(count, options.max_steps - steps_taken)
+    if options.events:
+        bounds = engine.programme.course.streams[training.stream].steps.bounds
+        count = min(count, int(np.searchsorted(bounds, options.events)))
+    return (
+        training._replace(steps=training.steps[:count], epoch=epoch),
+        training._replace(steps=range(count, training.steps.stop), source=None),
+    )
+
+
+def _train_epoch(
+    engine: Engine, learner: Learner, part: Pass, losses: list[float], warm: bool
+) -> Epoch:
+    first_step = len(losses)
+    steps = engine.train(part, learner, f"Epoch {part.epoch}")
+    if not warm:
+        _take(steps, 1, losses)  # compiles the kernels
+    started, events = time.perf_counter(), 0
+    while taken := _take(steps, _STEPS_BETWEEN_CHECKS, losses):
+        events += taken
+    seconds = time.perf_counter() - started
+    return Epoch(loss=float(np.mean(losses[first_step:])), events=events, seconds=seconds)
+
+
+def _take(steps: Iterator[tuple[Tensor, int]], count: int, losses: list[float]) -> int:
+    """Take up to `count` steps, record their losses, and return their number of events."""
+    taken = list(islice(steps, count))
+    if not taken:
+        return 0
+    for loss in torch.stack([loss for loss, _ in taken]).tolist():
+        if not np.isfinite(loss):
+            raise DistgraphError(
+                f"The loss became {loss} at step {len(losses) + 1}. The checkpoint of the last "
+                "whole epoch, if there was one, is kept. Lower train.learning_rate."
+            )
+        losses.append(loss)
+    return sum(events for _, events in taken)
+
+
+def _cluster_facts(engine: Engine) -> Metrics:
+    group = engine.group
+    rows = np.zeros(group.size, np.int64)
+    rows[group.rank] = engine.memory.table.rows
+    return {
+        "name": engine.config.cluster.name,
+        "device": group.device.type,
+        "samplers": engine.config.cluster.samplers,
+        "threads": torch.get_num_threads(),
+        "rows_per_trainer": group.total(rows).tolist(),
+    }
