@@ -134,7 +134,7 @@ def _watch(run: Callable[[], object], mailbox: Any, progress: Progress) -> Metri
 @contextmanager
 def _actors() -> Iterator[Callable[..., Any]]:
     """Yield a function that starts an actor, and end them all afterwards."""
-    started = []
+    started: list[Any] = []
 
     def start(kind: type, cpus: float, *arguments: Any) -> Any:
         started.append(ray.remote(num_cpus=cpus)(kind).remote(*arguments))

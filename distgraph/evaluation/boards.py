@@ -16,6 +16,7 @@ from distgraph.evaluation.metrics import (
 )
 from distgraph.sampling.candidates import HISTORICAL, NEGATIVE, POSITIVE, RANKED, Candidates
 
+BATCH = 200  # of the published protocols
 Total = Callable[[np.ndarray], np.ndarray]  # sums an array over all trainers
 
 
@@ -94,8 +95,6 @@ class PooledBoard:
 class BatchedBoard:
     """Averages AP and AUC over batches of events, unweighted, as published protocols do."""
 
-    BATCH = 200
-
     def __init__(self, split: str, listed: Candidates, suffixes: dict[int, str]) -> None:
         """Score those `listed` events that have a negative. `suffixes` names each rival slot."""
         self._split, self._suffixes = split, suffixes
@@ -120,7 +119,7 @@ class BatchedBoard:
 
 
 def batch_average(negatives: np.ndarray, positives: np.ndarray) -> Metrics:
-    cuts = range(BatchedBoard.BATCH, len(positives), BatchedBoard.BATCH)
+    cuts = range(BATCH, len(positives), BATCH)
     batches = list(map(of_scores, np.split(negatives, cuts), np.split(positives, cuts)))
     if not len(positives):
         return batches[0]

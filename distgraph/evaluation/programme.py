@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from distgraph.config.run import RunConfig
+from distgraph.errors import DistgraphError
 from distgraph.evaluation.boards import Board
 from distgraph.evaluation.metrics import Metrics
 from distgraph.sampling.candidates import CandidateSource, TrainingCandidates
 from distgraph.sampling.course import Course, Pass, Stream
 from distgraph.sampling.scales import Scales, fit_scales
 from distgraph.sampling.steps import cut_steps
+from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import subset
 from distgraph.store.store import Store
 
@@ -46,18 +48,30 @@ class Draft:
         self._seconds_per_tick = 1 / (scale.ticks_per_second or 10**scale.decimals)
         self._streams: dict[str, Stream] = {}
         self._sources: dict[str, CandidateSource] = {}
+        self._indexes: dict[str, TemporalIndex] = {}
         self._bounds: dict[str, list[int]] = {}
 
-    def add_stream(self, name: str, kept: np.ndarray | None = None) -> None:
-        time, train = self.store.index.time, self.config.train
-        bounds = [0, *self.cuts, len(time)]
+    def add_stream(self, name: str, kept: np.ndarray | None = None) -> TemporalIndex:
+        """`kept` is bool for each stored event; None keeps all."""
+        bounds = [0, *self.cuts, self.store.index.event_count]
         if kept is not None:
-            time, bounds = time[kept], [int(kept[:bound].sum()) for bound in bounds]
+            bounds = [int(kept[:bound].sum()) for bound in bounds]
+        if not bounds[1]:
+            raise DistgraphError(
+                f"protocol={self.config.protocol.name} hides every training event of this data. "
+                "Use more events, smaller masks, or protocol=holdout."
+            )
+        train, index = self.config.train, subset(self.store.index, kept)
         window = None
         if train.batch_seconds:
             window = max(1, round(train.batch_seconds / self._seconds_per_tick))
-        self._streams[name] = Stream(cut_steps(time, train.batch_size, bounds[1:3], window), kept)
-        self._bounds[name] = bounds
+        steps = cut_steps(index.time, train.batch_size, bounds[1:3], window)
+        self._streams[name], self._bounds[name] = Stream(steps, kept), bounds
+        self._indexes[name] = index
+        return index
+
+    def index(self, stream: str) -> TemporalIndex:
+        return self._indexes[stream]
 
     def events(self, stream: str, split: str) -> range:
         """Return a split's events, as the stream numbers them."""
@@ -79,8 +93,10 @@ class Draft:
             self._sources[name] = source
         return Pass(stream, steps, name, context=context)
 
-    def replay(self, stream: str) -> list[Exam]:
-        return [Exam(self.part(stream, split)) for split in self.SPLITS]
+    def replay(self, stream: str, context: str | None = None) -> list[Exam]:
+        """Return a pass for each split that only advances memory. Training has no context."""
+        contexts = zip(self.SPLITS, (None, context, context), strict=True)
+        return [Exam(self.part(stream, split, context=own)) for split, own in contexts]
 
     def finish(
         self,
@@ -108,5 +124,6 @@ class Draft:
         return Programme(course, nodes, training, validation, criterion, closing, facts)
 
     def _scales(self, stream: str, train_end: int) -> Scales:
-        index = subset(self.store.index, self._streams[stream].kept)
-        return fit_scales(index, train_end, self.store.index.node_features, self._seconds_per_tick)
+        return fit_scales(
+            self.index(stream), train_end, self.store.index.node_features, self._seconds_per_tick
+        )

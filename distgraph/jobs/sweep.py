@@ -14,7 +14,7 @@ from distgraph.run_folder import STORE, RunFolder
 def sweep(runs: list[tuple[dict[str, Any], RunConfig]], progress: Progress) -> Metrics:
     """Each run is what varies in it, and its configuration. Finished runs are not repeated."""
     folder = RunFolder.at(runs[0][1].out)
-    results = []
+    results: list[dict[str, Any]] = []
     for varied, config in runs:
         name = ",".join(f"{key}={quote(str(value), safe='')}" for key, value in varied.items())
         progress.say(f"\nRun {len(results) + 1} of {len(runs)}: {name}")

@@ -9,6 +9,7 @@ Table = list[list[str]]  # the first row is the header
 _METRICS = {"ap": "AP", "auc": "AUC", "mrr": "MRR", "accuracy": "accuracy"}
 _SETS = {
     "validation": "validation",
+    "validation_historical": "validation, historical negatives",
     "validation_new_nodes": "validation, new nodes",
     "test": "test",
     "test_historical": "test, historical negatives",

@@ -40,7 +40,7 @@ def position_counts(visited: np.ndarray, ends: np.ndarray) -> np.ndarray:
                 tally[cell, side, position] += 1
             cell_of[side, walk, position] = cell
         for side, walk, position in np.ndindex(2, walks, length):
-            cell = cell_of[side, walk, position]
+            cell = int(cell_of[side, walk, position])
             if cell >= 0:
                 for at in range(length):
                     counts[pair, side, walk, position, 0, at] = tally[cell, side, at]

@@ -110,7 +110,7 @@ class ListedCandidates:
 
     @property
     def pairs_per_event(self) -> float:
-        return len(self.pairs.slot) / max(1, np.count_nonzero(self.pairs.slot == POSITIVE))
+        return len(self.pairs.slot) / max(1, int((self.pairs.slot == POSITIVE).sum()))
 
     def draw(self, stream: TemporalIndex, start: int, stop: int, epoch: int) -> Candidates:
         return self.pairs.of_events(start, stop)

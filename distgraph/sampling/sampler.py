@@ -80,7 +80,7 @@ class Sampler:
     def slot_walks(
         self, node: np.ndarray, links: Links, time: np.ndarray, epoch: int
     ) -> SlotWalks[np.ndarray]:
-        """Walk from each node [n] and each of its links [n, K], at times that broadcast to those."""
+        """Pair each node [n] with each of its links [n, K]; `time` broadcasts to the links."""
         real = links.link != NO_LINK
         own, time = (np.broadcast_to(slots, real.shape)[real] for slots in (node[:, None], time))
         root, root_time, ends = distinct_queries(own, links.neighbour[real], time)

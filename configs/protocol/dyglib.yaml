@@ -1,0 +1,3 @@
+name: dyglib
+validation_share: 0.15
+test_share: 0.15
