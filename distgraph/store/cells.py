@@ -79,31 +79,40 @@ def _require_same_features(*layouts: tuple[Table, Roles]) -> None:
 
 def _select_cells(table: Table, roles: Roles, file_number: int, data: DataOptions) -> str:
     def texts(positions: list[int]) -> list[str]:
-        return [_trimmed(table.cells[position]) for position in positions]
+        return [f"text{position}" for position in positions]
 
+    # In layers, because DuckDB computes an expression inside a CASE each time that it appears.
+    trimmed = ", ".join(f"{_trimmed(cell)} AS text{at}" for at, cell in enumerate(table.cells))
     time = " || ' ' || ".join(texts(roles.time))
     selected = [
         f"{(file_number << ROW_BITS) + table.first_row}::BIGINT AS start",
-        f"{_account_id(texts(roles.src), data.placeholders)} AS src",
-        f"{_account_id(texts(roles.dst), data.placeholders)} AS dst",
+        f"{_account_id(texts(roles.src))} AS src",
+        f"{_account_id(texts(roles.dst))} AS dst",
         f"{time} AS time",
         *(f"{text} AS feature{number}" for number, text in enumerate(texts(roles.features))),
     ]
-    return f"SELECT {', '.join(selected)} FROM {table.source}"
+    # Not IN: a long list makes DuckDB plan a join, and a join loses the order of the rows.
+    nobody = ", ".join(_fold_address(literal(text)) for text in data.placeholders)
+    ids = ", ".join(
+        f"if(list_contains([{nobody}], {end}), NULL, {end}) AS {end}" for end in ("src", "dst")
+    )
+    return (
+        f"SELECT * REPLACE ({ids}) FROM "
+        f"(SELECT {', '.join(selected)} FROM (SELECT {trimmed} FROM {table.source}))"
+    )
 
 
 def _trimmed(text: str) -> str:
     return f"nullif(trim({text}), '')"
 
 
-def _account_id(parts: list[str], placeholders: tuple[str, ...]) -> str:
-    """SQL for an id, which is null if any part is blank or the whole is a placeholder."""
+def _account_id(parts: list[str]) -> str:
+    """SQL for an id, which is null if any part is."""
+    parts = [_fold_address(part) for part in parts]
     if len(parts) > 1:
         # Escaped, so that (a/b, c) and (a, b/c) stay two accounts.
         parts = [f"replace(replace({part}, '\\', '\\\\'), '/', '\\/')" for part in parts]
-    whole = " || '/' || ".join(map(_fold_address, parts))
-    nobody = ", ".join(_fold_address(literal(text)) for text in placeholders)
-    return f"CASE WHEN {whole} IN ({nobody}) THEN NULL ELSE {whole} END" if nobody else whole
+    return " || '/' || ".join(parts)
 
 
 def _fold_address(text: str) -> str:

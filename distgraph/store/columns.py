@@ -64,6 +64,8 @@ def assign_roles(table: Table, data: DataOptions) -> Roles:
     src, dst, time = (_role(table, role, getattr(data, role)) for role in _USUAL_NAMES)
     if src == dst:
         raise _column_error(table, "data.src and data.dst are the same column. Change one")
+    if data.header is None and table.separator and table.columns[time[0]][0].isdigit():
+        raise _column_error(table, "the first row could be an event or a header. Set data.header")
     if data.features is None:
         features = [at for at in _usual_features(table) if at not in src + dst + time]
     else:

@@ -21,7 +21,7 @@ from distgraph.store.manifest import (
     Counts,
     Manifest,
 )
-from distgraph.store.numbering import code_categories, number_nodes, sorted_shards
+from distgraph.store.numbering import code_categories, number_nodes, retyped_id, sorted_events
 from distgraph.store.options import DataOptions
 from distgraph.store.parsing import EVENT, SKIP_REASONS, stage_events
 from distgraph.store.publishing import publish, sole_writer, workspace
@@ -62,7 +62,7 @@ def _build(
 ) -> Manifest:
     """Run the stages, and leave every file but the manifest in `built`."""
     cells = stage_cells(session, files, data)
-    # DuckDB's stages take about equal times, so each counts for a share of the rows.
+    # The total is known only now. Of the work up to the sort, parsing is about a third.
     progress.advance("Ingesting", 0, cells.row_count)
     parsed = stage_events(cells, data, built / SKIPPED)
     for line in describe_reading(cells, parsed):
@@ -75,12 +75,17 @@ def _build(
         skipped=sum(parsed.fates.get(reason, 0) for reason in SKIP_REASONS),
     )
     progress.advance("Ingesting", cells.row_count, cells.row_count)
+    if account_id := retyped_id(session, built / NODES):
+        progress.say(
+            f"Warning: ids like {account_id!r} were saved as numbers, which can split or merge "
+            "accounts. Export them as text."
+        )
 
     numbers = [feature.name for feature in parsed.features if not feature.is_category]
     writer = ShardWriter(built / EVENTS, numbers, list(category_values))
     build_index(
         built / INDEX,
-        map(writer.write, sorted_shards(session, parsed.features)),
+        writer.write(sorted_events(session, parsed.features)),
         events=counts.events,
         nodes=counts.nodes,
         numbers=len(numbers),

@@ -14,7 +14,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from distgraph.errors import DistgraphError
 
-_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+# A secret key may hold slashes.
+_USER_INFO = re.compile(r"(?<=://)/?([^/\s]+@|[^/\s:]+:[^\s@]*@)")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s=/]+=\S*")
 
 

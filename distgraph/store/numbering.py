@@ -8,7 +8,6 @@ from distgraph.errors import DistgraphError
 from distgraph.store.features import Feature
 from distgraph.store.sql import Session, identifier, read_parquet
 
-EVENTS_PER_SHARD = 1 << 20
 MAX_CATEGORY_VALUES = 10_000
 
 # Orders events by time, then input order, in one fixed-width number whose aggregates can spill.
@@ -62,8 +61,17 @@ def number_nodes(session: Session, bipartite: bool, nodes_file: Path) -> int:
     return count
 
 
-def sorted_shards(session: Session, features: list[Feature]) -> pa.RecordBatchReader:
-    """Stream the events in their final form and order, a shard at a time."""
+def retyped_id(session: Session, nodes_file: Path) -> str | None:
+    """Find an id like 7.0 or 1.2E+15, which some program has taken for a number."""
+    found = session.rows(
+        f"SELECT account_id FROM {read_parquet(nodes_file)} "
+        r"WHERE regexp_full_match(account_id, '\d+\.0|\d[.,]\d+[eE]\+\d+') LIMIT 1"
+    )
+    return found[0][0] if found else None
+
+
+def sorted_events(session: Session, features: list[Feature]) -> pa.RecordBatchReader:
+    """Stream the events in their final form and order."""
     selected, joins = ["src", "dst", "time"], ""
     for feature in features:
         value = feature.cell
@@ -73,4 +81,4 @@ def sorted_shards(session: Session, features: list[Feature]) -> pa.RecordBatchRe
             joins += f" LEFT JOIN {codes} ON {feature.cell} = {codes}.value"
         selected.append(f"{value} AS {identifier(feature.name)}")
     query = f"SELECT {', '.join(selected)} FROM with_dst{joins} ORDER BY time, with_dst.position"
-    return session.db.sql(query).to_arrow_reader(EVENTS_PER_SHARD)
+    return session.db.sql(query).to_arrow_reader()

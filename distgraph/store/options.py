@@ -63,7 +63,7 @@ class DataOptions(Options):
     """s, ms, us or ns for Unix times, counter, or a pattern like %d/%m/%Y."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark in amounts, where the values leave doubt."""
-    placeholders: TextList = ("NULL", "null", "NaN", "nan", "N/A", "\\N")
+    placeholders: TextList = ("NULL", "null", "NaN", "nan", "N/A", "n/a", "#N/A", "\\N")
     """Ids that stand for nobody. Their rows are skipped and counted, like blank ones."""
     separator: Text | None = None
     """The character between CSV columns, or tab or space. Default: detected."""

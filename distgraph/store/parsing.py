@@ -59,7 +59,12 @@ def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
     if data.until:
         outside.append(f"ticks >= {scale.parse(data.until, 'data.until')}")
     used = ", ".join(["src", "dst", "time", *(feature.cell for feature in features)])
-    unreadable = " OR ".join(["ticks IS NULL", *map(_is_unreadable, features)])
+    unreadable = " OR ".join(
+        [
+            "ticks IS NULL",
+            *(_is_unreadable(feature, f"{feature.cell}_value") for feature in features),
+        ]
+    )
     return f"""CASE
         WHEN coalesce({used}) IS NULL THEN '{EMPTY}'
         WHEN {" OR ".join(outside)} THEN '{OUTSIDE}'
@@ -69,8 +74,8 @@ def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
         ELSE '{EVENT}' END"""
 
 
-def _is_unreadable(feature: Feature) -> str:
-    return f"({feature.cell}_value IS NULL AND NOT {feature.is_blank})"
+def _is_unreadable(feature: Feature, value: str) -> str:
+    return f"({value} IS NULL AND NOT {feature.is_blank})"
 
 
 def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> DistgraphError:
@@ -79,7 +84,7 @@ def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> 
     )
     row = f"position = {position}"
     for feature in features:
-        is_faulty = f"{feature.value} IS NULL AND NOT {feature.is_blank}"
+        is_faulty = _is_unreadable(feature, feature.value)
         if cells.session.rows(f"SELECT 1 FROM cells WHERE {row} AND {is_faulty}"):
             remedy = "Correct the row, or set data.decimal, data.categories or data.features."
             fault = f"expected {feature.expected}. {remedy}"

@@ -1,6 +1,7 @@
 """Writes the sorted stream as Parquet shards, on its way to the index."""
 
 import hashlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import pyarrow.parquet as pq
 
 from distgraph.store.index_builder import EventBatch
 
+EVENTS_PER_SHARD = 1 << 20
+
 
 class ShardWriter:
     """Also hashes the values, which unlike a Parquet file's bytes do not depend on its writer."""
@@ -16,19 +19,21 @@ class ShardWriter:
     def __init__(self, folder: Path, numbers: list[str], categories: list[str]) -> None:
         folder.mkdir()
         self._folder, self._numbers, self._categories = folder, numbers, categories
-        self._written = 0
         # One hash per array, so that the shards' boundaries do not matter.
         self._hashes = [hashlib.sha256() for _ in EventBatch._fields]
 
-    def write(self, shard: pa.RecordBatch) -> EventBatch:
+    def write(self, events: Iterable[pa.RecordBatch]) -> Iterator[EventBatch]:
+        for number, shard in enumerate(_in_equal_parts(events)):
+            yield self._write_shard(number, shard)
+
+    def _write_shard(self, number: int, shard: pa.Table) -> EventBatch:
         pq.write_table(
-            pa.Table.from_batches([shard]),
-            self._folder / f"{self._written:06}.parquet",
+            shard,
+            self._folder / f"{number:06}.parquet",
             compression="zstd",
             use_dictionary=self._categories,
             column_encoding={"time": "DELTA_BINARY_PACKED"},
         )
-        self._written += 1
         batch = EventBatch(
             shard["src"].to_numpy(),
             shard["dst"].to_numpy(),
@@ -50,7 +55,20 @@ class ShardWriter:
         return digest.hexdigest()[:32]
 
 
-def _matrix(shard: pa.RecordBatch, names: list[str], dtype: type, blank: float) -> np.ndarray:
+def _in_equal_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """DuckDB's batches vary with its threads, and shards should not."""
+    waiting: list[pa.RecordBatch] = []
+    for batch in batches:
+        waiting.append(batch)
+        while sum(map(len, waiting)) >= EVENTS_PER_SHARD:
+            table = pa.Table.from_batches(waiting)
+            yield table.slice(0, EVENTS_PER_SHARD)
+            waiting = table.slice(EVENTS_PER_SHARD).to_batches()
+    if sum(map(len, waiting)):
+        yield pa.Table.from_batches(waiting)
+
+
+def _matrix(shard: pa.Table, names: list[str], dtype: type, blank: float) -> np.ndarray:
     matrix: np.ndarray = np.empty((len(shard), len(names)), dtype)
     for column, name in enumerate(names):
         matrix[:, column] = shard[name].fill_null(blank).to_numpy()

@@ -53,13 +53,15 @@ def explaining_read_errors(name: str) -> Iterator[None]:
         line = re.search(r"CSV Error on Line: (\d+)", text)
         if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
             fault = (
-                f"expected {widths[1]} columns but found {widths[2]}. Correct the row, or set "
-                "data.separator or data.skip_lines."
+                f"expected {widths[1]} columns but found {widths[2]}. Correct or delete the row, "
+                "or set data.separator or data.skip_lines."
             )
         elif isinstance(error, UnicodeError) or "Invalid unicode" in text:
             fault = "the text has another encoding. Set data.encoding, or save the file as UTF-8."
         elif "unterminated quote" in text:
             fault = "a quoted value does not end where its column does. Correct the row."
+        elif "invalid state" in text:
+            fault = "its line endings are mixed, or a quote is out of place. Save it again as CSV."
         elif "Maximum line size" in text:
             fault = f"the row is over {_MAX_LINE_BYTES:,} bytes. Drop its longest column."
         else:
@@ -90,17 +92,17 @@ def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
         lines = [
             line.lstrip("\ufeff") for line in islice(stream, _HEAD_LINES + (data.skip_lines or 0))
         ]
-    if not "".join(lines[data.skip_lines :]).strip():
+    if not re.search(r"\w", "".join(lines[data.skip_lines :])):
         raise DistgraphError(f"{name}: the file is empty. Check data.path.")
     reading = (
         f"{file_literal(path)}, compression = {literal(compression or 'none')}, comment = '', "
         f"encoding = {literal(data.encoding)}, max_line_size = {_MAX_LINE_BYTES}"
     )
-    separator = data.separator or _sniff_separator(session, reading, data.skip_lines or 0)
+    separator = data.separator or _sniff_separator(session, reading, data.skip_lines)
     head = [
         next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator)) for line in lines
     ]
-    title_lines = _title_lines(head) if data.skip_lines is None else data.skip_lines
+    title_lines = _title_lines(head, data.skip_lines)
     first = [cell.strip() for cell in head[title_lines]]
     header = _is_header(first) if data.header is None else data.header
 
@@ -115,27 +117,29 @@ def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
     return Table(name, source, columns, cells, title_lines + header + 1, title_lines, separator)
 
 
-def _sniff_separator(session: Session, reading: str, skip_lines: int) -> str:
+def _sniff_separator(session: Session, reading: str, skip_lines: int | None) -> str:
+    skip = f", skip = {skip_lines}" if skip_lines else ""
     separator, width = session.row(
-        f"SELECT Delimiter, len(Columns) FROM sniff_csv({reading}, skip = {skip_lines}, "
-        f"sample_size = {_HEAD_LINES}, all_varchar = true, null_padding = true, "
-        "strict_mode = false)"
+        f"SELECT Delimiter, len(Columns) FROM sniff_csv({reading}{skip}, all_varchar = true, "
+        f"sample_size = {_HEAD_LINES}, null_padding = true, strict_mode = false)"
     )
     # The sniffer never tries a space.
     return separator if width > 1 else " "
 
 
-def _title_lines(head: list[list[str]]) -> int:
+def _title_lines(head: list[list[str]], given: int | None) -> int:
     """Count the lines above the table. The sniffer's own count can pass over ragged events."""
-    width = median_low([len(row) for row in head if any(row)] or [0])
-    for number, row in enumerate(head):
+    filled = {number: row for number, row in enumerate(head) if any(row) and number >= (given or 0)}
+    if given is not None or not filled:
+        return min(filled, default=0)
+    width = median_low(map(len, filled.values()))
+    for number, row in filled.items():
         if len(row) == width and sum(map(bool, row)) >= _FEWEST_COLUMNS:
             if _is_header(row):
                 return number
             break
     # With no header to mark the start, any line but a comment may be an event.
-    starts = (n for n, row in enumerate(head) if any(row) and row[0] not in ("#", "%"))
-    return next(starts, 0)
+    return min((n for n, row in filled.items() if not re.match("[#%]( |$)", row[0])), default=0)
 
 
 def _is_header(row: list[str]) -> bool:

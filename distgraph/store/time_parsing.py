@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from statistics import mode
 
 import duckdb
 
@@ -84,17 +85,16 @@ def _numbers(cells: Cells, unit: str | None) -> TimeParser:
 
 
 def _unit_of_numbers(cells: Cells, low: float, high: float) -> str:
-    for digits, pattern in _DIGIT_DATES.items():
-        is_date = f"strlen(time) = {digits} AND try_strptime(time, '{pattern}') < '2100-01-01'"
-        if 10 ** (digits - 4) <= low and high < 10**digits:
-            (share,) = cells.session.row(f"SELECT avg((({is_date}) IS TRUE)::INT) FROM linked")
-            if share > 0.9:
-                raise _error(
-                    cells,
-                    is_date,
-                    f"that could be a date or a counter. Set data.time_format={pattern} "
-                    "or data.time_format=counter.",
-                )
+    usual_length = mode(map(len, cells.sample("time")))
+    if pattern := _DIGIT_DATES.get(usual_length):
+        is_date = (
+            f"strlen(time) = {usual_length} AND try_strptime(time, '{pattern}') < '2100-01-01'"
+        )
+        (share,) = cells.session.row(f"SELECT avg((({is_date}) IS TRUE)::INT) FROM linked")
+        # Short of all, so that a mistyped date cannot turn the rest into a counter.
+        if share > 0.75:
+            choices = f"data.time_format={pattern} or data.time_format=counter"
+            raise _error(cells, is_date, f"that could be a date or a counter. Set {choices}.")
     earliest, latest = _unit_by_size(low), _unit_by_size(high)
     if earliest not in (latest, "counter"):
         raise _error(

@@ -1,8 +1,9 @@
 """What a store's int64 times mean, and how to go between them and the user's terms."""
 
 import math
+import re
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 from pydantic import BaseModel
 
@@ -11,6 +12,7 @@ from distgraph.errors import DistgraphError
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_YEAR_OR_DATE = re.compile(r"(19|20)\d\d(\d{4})?")
 
 
 class TimeScale(BaseModel, frozen=True):
@@ -32,19 +34,23 @@ class TimeScale(BaseModel, frozen=True):
 
     def parse(self, text: str, option: str) -> int:
         """Return the first tick at or after `text`: a number in the input's unit, or ISO."""
-        try:
+        is_number = re.fullmatch(r"-?\d+(\.\d+)?", text)
+        if self.ticks_per_second is None and not is_number:
+            raise DistgraphError(
+                f"{option} is {text!r}, but the times are a counter. Give a number, or set "
+                "data.time_format=s if they are Unix seconds."
+            )
+        # Beside dates, 2024 and 20240301 are not seconds after 1970.
+        if is_number and not (self.ticks_per_second and _YEAR_OR_DATE.fullmatch(text)):
             return math.ceil(Decimal(text).scaleb(self.decimals))
-        except (InvalidOperation, ValueError, OverflowError):
-            if self.ticks_per_second is None:
-                raise DistgraphError(
-                    f"{option} is {text!r}, but the times are a counter. Give a number, or set "
-                    "data.time_format=s if they are Unix seconds."
-                ) from None
+        # Python's times end at microseconds, so the fraction is read apart.
+        fraction = re.search(r"\.\d+", text)
         try:
-            moment = datetime.fromisoformat(text)
+            moment = datetime.fromisoformat(text).replace(microsecond=0)
         except ValueError:
             raise DistgraphError(
                 f"{option} is {text!r}; expected a time like 2024-03-01 or 2024-03-01T12:00+02:00."
             ) from None
-        elapsed = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-        return -(-elapsed // timedelta(microseconds=1) * self.ticks_per_second // 10**6)
+        seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(seconds=1)
+        exact = seconds + Decimal(fraction[0] if fraction else 0)
+        return math.ceil(exact * TICKS_PER_SECOND[self.unit])

@@ -1,0 +1,94 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from distgraph.store import numbering
+
+
+def csv_of(*amounts, separator=","):
+    rows = [["src", "dst", "time", "amount"], *(["a", "b", "1", f'"{x}"'] for x in amounts)]
+    return "".join(separator.join(row) + "\n" for row in rows)
+
+
+def amounts(desk, *written, **options):
+    return [event[3] for event in desk.events(desk.load(csv_of(*written), **options))]
+
+
+def test_no_amount_overflows(desk):
+    store = desk.load(csv_of(0, "-12.50", 10**24, 58 * 10**75))
+    assert [event[3] for event in desk.events(store)] == [0, -12.5, 1e24, 5.8e76]
+    expected = [0, -np.log(13.5), np.log(1e24), np.log(5.8e76)]
+    assert store.index.numbers[:, 0].tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("written", "values"),
+    [
+        (["1,000,000", "2,500", "0.5"], [1e6, 2500, 0.5]),
+        (["1.234,56", "2,500", "1.000"], [1234.56, 2.5, 1000]),
+        (["0,125", "3"], [0.125, 3]),
+        (["1.234", "2.500"], [1.234, 2.5]),
+        (["1 234,5", "1\u00a0000"], [1234.5, 1000]),
+        (["1'234.50", "12,34,567.00"], [1234.5, 1234567]),
+        (["$5.00", "-€2", "(3.5)", "4-", "\u22125", "1e3"], [5, -2, -3.5, -4, -5, 1000]),
+        (["", "n/a", "1"], [None, None, 1]),
+    ],
+)
+def test_amounts_are_read_as_people_write_them(desk, written, values):
+    assert amounts(desk, *written) == values
+
+
+@pytest.mark.parametrize("marks", [",.", ".,", " ,", "'."])
+def test_random_amounts_survive_each_spelling(desk, marks):
+    random = np.random.default_rng(0)
+    values = (random.lognormal(5, 4, 300) * random.choice([-1, 1], 300)).round(2).tolist()
+    written = [f"{value:,.2f}".translate(str.maketrans(",.", marks)) for value in values]
+    assert amounts(desk, *written) == values
+
+
+def test_a_doubtful_mark_is_refused_until_it_is_named(desk):
+    assert "row 3: 'amount' is '1,250'" in desk.refusal(csv_of(7, "1,250"))
+    assert "data.decimal" in desk.refusal(csv_of("1.250", separator=";"))
+    assert amounts(desk, "1,250", decimal=".") == [1250]
+    assert amounts(desk, "1,250", decimal=",") == [1.25]
+
+
+@pytest.mark.parametrize("bad", ["about 5", "inf", "1e999", "1,5", "1_000", "0x10", "(-5)", "5%"])
+def test_an_unreadable_amount_names_file_row_and_column(desk, bad):
+    assert f"payments.csv, row 4: 'amount' is '{bad}'" in desk.refusal(csv_of(1.5, 2.5, bad))
+
+
+def test_blank_features_are_marked_in_the_index(desk):
+    index = desk.load("src,dst,time,amount,type\na,b,1,,\na,b,2,0,card\n").index
+    assert np.isnan(index.numbers[:, 0]).tolist() == [True, False]
+    assert index.codes[:, 0].tolist() == [-1, 0]
+
+
+def test_labels_and_row_numbers_never_become_features_by_themselves(desk):
+    text = ",From,TO,Time,Value,Amount,Type,Currency,isFraud,label\n0,a,b,1,9,5,2,EUR,1,1\n"
+    manifest = desk.load(text).manifest
+    assert (manifest.numbers, manifest.categories) == (["Amount"], ["Type", "Currency"])
+    assert "Unused: column0, Value, isFraud, label" in desk.said
+
+
+def test_named_features_are_numbers_or_categories_by_their_values(desk):
+    text = "src,dst,time,fee,channel,mcc,amount\na,b,1,0.5,web,0742,9\n"
+    store = desk.load(text, features="fee,channel", categories="mcc")
+    assert store.manifest.numbers == ["fee"]
+    assert store.manifest.category_values == {"channel": ["web"], "mcc": ["0742"]}
+    assert desk.load(text, features=[]).manifest.numbers == []
+
+
+def test_features_may_have_any_name(desk):
+    names = ["payer", "payee", "day", "time", "position", "feature0", "a\"b'; --", "x, y"]
+    values = [["a", "a", "a"], ["b", "b", None], [2, 1, 3], *[[9, 8, 7]] * 5]
+    store = desk.load(pa.table(values, names), time="day", features=names[3:])
+    assert store.manifest.numbers == ["time_", *names[4:]]
+    assert desk.events(store) == [("a", "b", 1, *[8] * 5), ("a", "b", 2, *[9] * 5)]
+    assert desk.load(pa.table(values, names), time=2, features="x, y").manifest.numbers == ["x, y"]
+
+
+def test_free_text_is_too_varied_for_a_category(desk, monkeypatch):
+    monkeypatch.setattr(numbering, "MAX_CATEGORY_VALUES", 2)
+    message = desk.refusal("src,dst,time,memo\na,b,1,x\na,b,1,y\na,b,1,z\n", features="memo")
+    assert "'memo' has over 2 different values" in message

@@ -1,0 +1,139 @@
+import gzip
+
+import pyarrow as pa
+import pytest
+
+from distgraph.errors import DistgraphError
+
+CLEAN = "src,dst,time\nü,b,1\nb,c,2\n"
+EVENTS = [("ü", "b", 1), ("b", "c", 2)]
+POSITIONS = {"src": 0, "dst": 1, "time": 2}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " ", ", ")),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.rstrip(),
+        CLEAN + ",,\n",
+        "\ufeff" + CLEAN,
+        "My bank\n\n" + CLEAN,
+        "My bank,,\n,,\n" + CLEAN,
+        "sep=,\n" + CLEAN,
+        "# Exported: 2024-03-01\n# By: me\n" + CLEAN,
+        CLEAN.replace("src,dst,time", '"From Account","TO_ACCOUNT", Timestamp'),
+        'src,memo,dst,time\nü,"one, ""two""\nthree",b,1\nb,,c,2\n',
+    ],
+)
+def test_ordinary_csv_dialects_give_the_same_events(desk, text):
+    assert desk.events(desk.load(text)) == EVENTS
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_another_encoding_is_refused_until_it_is_named(desk, encoding):
+    assert "data.encoding" in desk.refusal(CLEAN.encode(encoding))
+    assert desk.events(desk.load(CLEAN.encode(encoding), encoding=encoding)) == EVENTS
+
+
+def test_gzip_is_read_and_a_truncated_one_is_refused(desk):
+    assert desk.events(desk.ingest(desk.write(gzip.compress(CLEAN.encode()), "a.csv.gz"))) == EVENTS
+    packed = gzip.compress((CLEAN + "".join(f"a,b,{n}\n" for n in range(50_000))).encode())
+    with pytest.raises(DistgraphError, match=r"cut\.csv\.gz"):
+        desk.ingest(desk.write(packed[: len(packed) // 2], "cut.csv.gz"))
+
+
+@pytest.mark.parametrize("time", ["1", "2024-03-01", "1 Mar 2024"])
+def test_a_first_row_that_is_an_event_is_not_lost_as_a_header(desk, time):
+    assert desk.load(f"a,b,{time}\nb,c,{time}\n", **POSITIONS).manifest.data.events == 2
+
+
+def test_a_doubtful_first_row_is_refused_until_the_header_is_settled(desk):
+    text, options = "a,b,2024-03\nb,c,2024-04\n", POSITIONS | {"time_format": "%Y-%m"}
+    assert "data.header" in desk.refusal(text, **options)
+    assert desk.load(text, header=False, **options).manifest.data.events == 2
+
+
+def test_the_layout_can_be_spelled_out(desk):
+    text = "a:title:here\n\n0:1:2\nü:b:1\nb:c:2\n"
+    assert (
+        desk.events(desk.load(text, separator=":", skip_lines=1, header=True, **POSITIONS))
+        == EVENTS
+    )
+
+
+def test_comments_above_the_table_are_reported_but_ids_may_start_with_a_hash(desk):
+    store = desk.load("# An edge list of two\n#a b 1\n#b c 2\n", **POSITIONS)
+    assert desk.events(store) == [("#a", "b", 1), ("#b", "c", 2)]
+    assert "1 above the table" in desk.said
+
+
+@pytest.mark.parametrize(
+    ("rows", "row"),
+    [
+        ("a,b,1\nc,d\ne,f,3\n", 3),
+        ("a,b,1\nc,d,2,9\n", 3),
+        ("a,b\nc,d,2\ne,f,3\n", 2),
+        ("a,b,1,9\nc,d,2,9\ne,f,3,9\n", 2),
+        ('a,b,1\n"c,d,2\ne,f,3\n', 3),
+    ],
+)
+def test_a_malformed_row_stops_ingest_and_is_named(desk, rows, row):
+    assert f"payments.csv, row {row}: " in desk.refusal("src,dst,time\n" + rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        ("", "empty"),
+        ("\n\n", "empty"),
+        ("src,dst,time\n", "no rows"),
+        ("src,dst,time\na,,1\n", "data.dst"),
+        (b"PAR1 and then nothing", "cannot be read"),
+        ("src,dst,note\na,b,c\n", "Set data.time to a name or a position. The columns are 0 'src'"),
+        ("src,payer,dst,time\na,b,c,1\n", "'src' or 'payer' could be the sender. Set data.src"),
+        ("a,b,1\n", "data.src"),
+    ],
+)
+def test_an_unusable_file_is_named_with_its_fault(desk, content, fault):
+    message = desk.refusal(content)
+    assert "payments.csv: " in message
+    assert fault in message
+
+
+def test_a_misnamed_column_names_its_option(desk):
+    assert "no column 'payee'. Set data.dst" in desk.refusal(CLEAN, dst="payee")
+    assert "no column '3'. Set data.features" in desk.refusal(CLEAN, features=3)
+    assert "same column" in desk.refusal(CLEAN, dst=0)
+
+
+@pytest.mark.parametrize("path", ["absent.csv", "*.absent", "nonesuch://bucket/a.csv"])
+def test_a_path_without_files_is_refused(desk, monkeypatch, path):
+    monkeypatch.chdir(desk.folder)
+    with pytest.raises(DistgraphError, match=path.removeprefix("*")):
+        desk.ingest(path)
+
+
+def test_paths_are_taken_literally(desk):
+    desk.write("src,dst,time\nx,y,9\n", "it's 1/src=z/a1.csv")
+    path = desk.write(CLEAN, "it's [1]/src=z/a[1].csv")
+    assert desk.events(desk.ingest(path, store=desk.folder / "time=3" / "o'[1]")) == EVENTS
+
+
+@pytest.mark.parametrize("pattern", ["input", "input/dt=*/*", "input/*"])
+def test_files_may_differ_in_format_and_column_order(desk, pattern):
+    desk.write("time;dst;src\n1;b;ü\n", "input/dt=1/a.csv")
+    desk.write(pa.table({"src": ["b"], "dst": ["c"], "time": [2]}), "input/dt=2/a.parquet")
+    desk.write("", "input/dt=2/_SUCCESS")
+    assert desk.events(desk.ingest(desk.folder / pattern)) == EVENTS
+
+
+def test_a_fault_in_a_later_file_names_that_file(desk):
+    desk.write(CLEAN, "input/a.csv")
+    desk.write("Title\nsrc,dst,time\na,b,3\na,b,never\n", "input/b.csv")
+    with pytest.raises(DistgraphError, match=r"b\.csv, row 4: 'time' is 'never'"):
+        desk.ingest(desk.folder / "input")
+    desk.write("src,dst,time,amount\na,b,3,5\n", "input/b.csv")
+    with pytest.raises(DistgraphError, match=r"b\.csv: its features are \['amount'\]"):
+        desk.ingest(desk.folder / "input")
