@@ -91,11 +91,8 @@ def _select_cells(table: Table, roles: Roles, file_number: int, data: DataOption
         f"{time} AS time",
         *(f"{text} AS feature{number}" for number, text in enumerate(texts(roles.features))),
     ]
-    # Not IN: a long list makes DuckDB plan a join, and a join loses the order of the rows.
-    nobody = ", ".join(_fold_address(literal(text)) for text in data.placeholders)
-    ids = ", ".join(
-        f"if(list_contains([{nobody}], {end}), NULL, {end}) AS {end}" for end in ("src", "dst")
-    )
+    nobody = ", ".join(["''", *(_fold_address(literal(text)) for text in data.placeholders)])
+    ids = ", ".join(f"if({end} IN ({nobody}), NULL, {end}) AS {end}" for end in ("src", "dst"))
     return (
         f"SELECT * REPLACE ({ids}) FROM "
         f"(SELECT {', '.join(selected)} FROM (SELECT {trimmed} FROM {table.source}))"

@@ -20,13 +20,14 @@ def find_files(url: str, store: Location) -> list[Location]:
             return [given]
         matches = [given.path] if fs.isdir(given.path) else fs.glob(given.path)
         fixed_part = re.sub(r"[^/]*[*?[].*", "", given.path)
+        own_files = () if f"{fixed_part}/".startswith((store / "").path) else ((store / "").path,)
         paths = {
             path
             for match in matches
             for path in fs.find(match)
             # Hidden files, markers like _SUCCESS, and a store that sits among its input.
             if not re.search(r"(^|/)[._]", path.removeprefix(fixed_part))
-            and not path.startswith((store / "").path)
+            and not path.startswith(own_files)
         }
     if not paths:
         raise DistgraphError(f"{given}: no file found. Check data.path.")

@@ -48,8 +48,6 @@ def number_nodes(session: Session, bipartite: bool, nodes_file: Path) -> int:
         ) GROUP BY account_id, side ORDER BY node""",
         nodes_file,
     )
-    # Order is restored by the sort, and keeping it here would only hold rows back in memory.
-    session.db.execute("SET preserve_insertion_order = false")
     for end, rows, spent in (("src", "events", "parsed"), ("dst", "with_src", "with_src")):
         session.stage(
             f"with_{end}",
@@ -57,7 +55,6 @@ def number_nodes(session: Session, bipartite: bool, nodes_file: Path) -> int:
             f"JOIN {read_parquet(nodes_file)} ON {end} = account_id AND side = '{sides[end]}'",
         )
         session.discard(spent)
-    session.db.execute("RESET preserve_insertion_order")
     return count
 
 

@@ -47,14 +47,16 @@ class Session:
     def row(self, query: str) -> Any:
         return self.rows(query)[0]
 
-    def copy(self, query: str, path: Path) -> int:
-        """Write a query's rows to Parquet, in order, and return their count."""
-        return self.row(f"COPY ({query}) TO {literal(path)} (FORMAT parquet)")[0]
+    def copy(self, query: str, path: Path, in_order: bool = True) -> int:
+        """Write a query's rows to Parquet, and return their count."""
+        # Left to itself, DuckDB gives up the order wherever it plans a join, as for a long IN.
+        options = f"FORMAT parquet, PRESERVE_ORDER {in_order}"
+        return self.row(f"COPY ({query}) TO {literal(path)} ({options})")[0]
 
     def stage(self, name: str, query: str) -> None:
-        """Run one statement to disk, so that it has all the memory, and name the result."""
+        """Run one statement to disk, so that it has all the memory, and name its unordered rows."""
         path = self.scratch / f"{name}.parquet"
-        self.copy(query, path)
+        self.copy(query, path, in_order=False)
         self.db.execute(f"CREATE VIEW {name} AS FROM {read_parquet(path)}")
 
     def discard(self, name: str) -> None:
@@ -86,3 +88,7 @@ def open_session(scratch: Path, memory_gb: float) -> Iterator[Session]:
             ) from None
         except duckdb.IOException as error:
             raise DistgraphError(f"{scratch}: ingest cannot use the disk. {error}") from None
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # DuckDB's form of Ctrl-C
+                raise KeyboardInterrupt from None
+            raise

@@ -11,7 +11,7 @@ from distgraph.store.cells import Cells
 from distgraph.store.sql import literal, literals
 from distgraph.store.time_scale import TICKS_PER_SECOND, TimeScale
 
-_NUMBER = r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d.*"
 _YEAR_LAST = r"\d\d?([-/.])\d\d?[-/.]\d{4}.*"
 _NAMED_MONTH = r"(\d\d?[- ][A-Za-z]{3,9}[- ]|[A-Za-z]{3,9} \d\d?, )\d{4}.*"
@@ -58,9 +58,8 @@ def _error(cells: Cells, condition: str, fault: str) -> DistgraphError:
 
 def _numbers(cells: Cells, unit: str | None) -> TimeParser:
     is_number = f"regexp_full_match(time, {literal(_NUMBER)})"
-    text = "replace(time, ',', '.')"
     low, high, all_whole = cells.session.row(
-        f"SELECT min({text}::DOUBLE), max({text}::DOUBLE), "
+        f"SELECT min(time::DOUBLE), max(time::DOUBLE), "
         f"bool_and(regexp_full_match(time, '[-+]?\\d+(\\.0*)?')) FROM linked WHERE {is_number}"
     )
     unit = unit or _unit_of_numbers(cells, low, high)
@@ -69,7 +68,7 @@ def _numbers(cells: Cells, unit: str | None) -> TimeParser:
         ticks = "try_cast(time AS BIGINT)"
     else:
         # Through decimals, since a double would round nanoseconds.
-        exact = f"try_cast({text} AS DECIMAL(38, {_INT64_DIGITS}))"
+        exact = f"try_cast(time AS DECIMAL(38, {_INT64_DIGITS}))"
         if unit == "counter":
             (needed,) = cells.session.row(
                 f"SELECT max(length(rtrim(split_part({exact}::VARCHAR, '.', 2), '0'))) FROM linked"

@@ -102,6 +102,12 @@ def test_an_unusable_file_is_named_with_its_fault(desk, content, fault):
     assert fault in message
 
 
+def test_long_rows_are_read_up_to_a_limit(desk):
+    text = "src,dst,time,input\na,b,1,\na,b,2,{}\n"
+    assert desk.load(text.format("f" * 3_000_000), memory_gb=0.25).manifest.data.events == 2
+    assert "over 8,000,000 bytes" in desk.refusal(text.format("f" * 9_000_000))
+
+
 def test_a_misnamed_column_names_its_option(desk):
     assert "no column 'payee'. Set data.dst" in desk.refusal(CLEAN, dst="payee")
     assert "no column '3'. Set data.features" in desk.refusal(CLEAN, features=3)

@@ -1,8 +1,10 @@
 import json
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -59,6 +61,12 @@ def test_a_folder_with_other_files_is_left_alone(desk, name):
     assert "store" in desk.refusal(TEXT, store=theirs)
     assert list(theirs.parent.iterdir()) == [theirs]
     assert theirs.read_text() == "{}"
+
+
+def test_the_input_folder_cannot_be_the_store(desk):
+    folder = desk.write(TEXT, "input/a.csv").parent
+    with pytest.raises(DistgraphError, match="Set store to a new or empty folder"):
+        desk.ingest(folder, store=folder)
 
 
 def test_a_failed_ingest_leaves_nothing(desk):
@@ -178,3 +186,16 @@ def test_credentials_reach_neither_the_store_nor_the_screen(desk, bucket):
 def test_duckdb_never_fetches_extensions(tmp_path):
     with open_session(tmp_path, 1) as session:
         assert session.row("SELECT current_setting('autoinstall_known_extensions')") == (False,)
+
+
+def test_ctrl_c_during_a_statement_is_an_ordinary_interrupt(tmp_path):
+    def run_until_interrupted():
+        with open_session(tmp_path, 1) as session:
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            session.rows("SELECT sum(range) FROM range(100_000_000_000)")
+
+    # A job started in the background inherits an ignored SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        run_until_interrupted()
+    signal.signal(signal.SIGINT, inherited)

@@ -100,6 +100,7 @@ def test_a_doubtful_time_is_refused_with_the_setting_that_reads_it(desk, written
         ("1700000000", "1700000000000"),
         ("1700000000", "0x10"),
         ("5", "soon"),
+        ("5", "1,250"),
         ("5", "1e400"),
         ("5", str(2**63)),
     ],
