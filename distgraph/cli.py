@@ -85,4 +85,4 @@ def _options_help(job: str) -> str:
     for key, field in leaves(schema):
         default = "" if key in ("out", "store") or defaults.get(key) is None else defaults[key]
         lines.append(f"  {f'{key}={default}':<34} {field.description}")
-    return "\n".join(["options, with their defaults:", *lines]).replace("%", "%%")
+    return "\n".join(["options, with their defaults:", *lines])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -41,14 +42,20 @@ def contenders(split: str, scored: Scored) -> dict[str, np.ndarray]:
     return scores
 
 
+def _tallies(split: str, shape: tuple[int, ...], dtype: type) -> dict[str, np.ndarray]:
+    """The split's own is there from the start, so that an empty split is still reported."""
+    zeros = partial(np.zeros, shape, dtype)
+    return defaultdict(zeros, {split: zeros()})
+
+
 class PooledBoard:
     """Pools every score of a split, in memory that does not grow with it."""
 
     def __init__(self, split: str, known_nodes: int) -> None:
         """Nodes from number `known_nodes` on have no training event."""
         self._split, self._known_nodes = split, known_nodes
-        self._histograms: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, BINS), np.int64))
-        self._ranks: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+        self._histograms = _tallies(split, (2, BINS), np.int64)
+        self._ranks = _tallies(split, (2,), np.float64)  # the sum of 1 / rank, and the count
 
     def add(self, scored: Scored) -> None:
         pairs = scored.pairs
@@ -99,8 +106,7 @@ class BatchedBoard:
         """Score those `listed` events that have a negative. `suffixes` names each rival slot."""
         self._split, self._suffixes = split, suffixes
         self._events = np.unique(listed.event[listed.slot == NEGATIVE])
-        shape = (len(self._events), max(suffixes) + 1)
-        self._scores: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(shape, np.float32))
+        self._scores = _tallies(split, (len(self._events), max(suffixes) + 1), np.float32)
 
     def add(self, scored: Scored) -> None:
         pairs = scored.pairs

@@ -6,15 +6,15 @@ import numpy as np
 
 Metrics = dict[str, Any]
 
-# Logits that differ by less than 1/4096 may tie. That moves AP and AUC by about 1e-5.
-BINS = 1 << 18
-_LOGIT_RANGE = 32.0
+# Bins are 1/65,536 of a logit wide near 0 and four times that at 8. Scores in one bin tie.
+BINS = 1 << 20
+_HALF_WAY = 8.0
 
 
 def bin_of(logits: np.ndarray) -> np.ndarray:
     """Histograms of these pool any number of scores, in fixed memory, and add across trainers."""
-    scaled = (logits.astype(np.float64) + _LOGIT_RANGE) * (BINS / (2 * _LOGIT_RANGE))
-    return scaled.clip(0, BINS - 1).astype(np.int64)
+    squashed = logits / (np.abs(logits, dtype=np.float64) + _HALF_WAY)
+    return ((squashed + 1) * (BINS / 2)).astype(np.int64).clip(max=BINS - 1)
 
 
 def of_histogram(negatives: np.ndarray, positives: np.ndarray) -> Metrics:
@@ -23,8 +23,10 @@ def of_histogram(negatives: np.ndarray, positives: np.ndarray) -> Metrics:
     if not events or not others:
         reason = "no negative could be drawn" if events else "no event falls in this set"
         return {"ap": None, "auc": None, "events": events, "undefined": reason}
+    occupied = np.flatnonzero(negatives + positives)
+    negatives, positives = negatives[occupied], positives[occupied]
     hits, misses = positives[::-1].cumsum()[::-1], negatives[::-1].cumsum()[::-1]
-    ap = (positives * hits.astype(np.float64) / (hits + misses).clip(1)).sum() / events
+    ap = (positives * hits.astype(np.float64) / (hits + misses)).sum() / events
     auc = (positives * (others - misses + negatives / 2)).sum() / events / others
     return {"ap": float(ap), "auc": float(auc), "events": events}
 

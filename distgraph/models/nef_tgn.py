@@ -43,7 +43,7 @@ class NefTgn(StreamModel):
         current = rows["current"]
         own = current
         if plan.pending is not None:
-            own = torch.cat([current, self._update(rows["pending"], plan.pending)])
+            own = torch.cat([current, self.update(rows["pending"], plan.pending)])
         own = gather(own, plan.queries.state)
         states, own_states = self.updater.states(current), self.updater.states(own)
 
@@ -71,7 +71,7 @@ class NefTgn(StreamModel):
         logits = self.decoder(torch.cat(evidence, dim=1)).squeeze(1)
         return Output(logits, embeddings, new_rows, extra_loss)
 
-    def _update(self, pending: Tensor, messages: Messages[Tensor]) -> Tensor:
+    def update(self, pending: Tensor, messages: Messages[Tensor]) -> Tensor:
         return self.updater(pending, messages, self._nef_of(messages.walks))
 
     def _nef_of(self, slots: SlotWalks[Tensor] | None) -> Tensor | None:
@@ -95,7 +95,7 @@ class NefTgn(StreamModel):
         if pair_nef is not None and self.options.nef.reused_in_messages:
             kept.append(gather(pair_nef, writes.pair))
         pending = torch.cat(kept, dim=1)
-        return {"pending": pending, "current": self._update(pending, writes.messages)}
+        return {"pending": pending, "current": self.update(pending, writes.messages)}
 
     def _retrieval_loss(self, ends: Tensor, label: Tensor) -> Tensor | float:
         if not (self.training and self.options.retrieval_weight):

@@ -39,7 +39,7 @@ class Engine:
     ) -> None:
         self.config, self.programme, self.group, self.progress = config, programme, group, progress
         self.model = build_model(programme.course).to(group.device)
-        self._feed = Feed(programme.course, request, config.cluster.samplers, group.device)
+        self.feed = Feed(programme.course, request, config.cluster.samplers, group.device)
         self.forget()
 
     def train(self, part: Pass, learner: Learner, task: str) -> Iterator[tuple[Tensor, int]]:
@@ -91,7 +91,7 @@ class Engine:
     def _plans(self, part: Pass, task: str) -> Iterator[Plan[Tensor]]:
         total = self.programme.course.streams[part.stream].steps.event_count(part.steps)
         done = 0
-        for plan in self._feed.plans(part):
+        for plan in self.feed.plans(part):
             self.progress.advance(task, done, total)
             yield plan
             done += plan.step_events

@@ -1,0 +1,87 @@
+"""A real Ray head, in a network of its own that holds only 127.0.0.1."""
+
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+_AS_ROOT = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
+_JOIN_USER = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
+
+
+class Network:
+    def __init__(self, holder, home, folder):
+        self.folder = folder
+        self._enter = ["nsenter", f"--target={holder.pid}", "--net", *_JOIN_USER]
+        # Even with usage statistics off, a Ray head posts one report, and probes the cloud
+        # metadata addresses unless its home folder holds this file.
+        (home / "ray_bootstrap_config.yaml").write_text("{}")
+        self._environment = os.environ | {
+            "HOME": str(home),
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_AUTH_TOKEN": secrets.token_hex(16),
+            "RAY_TMPDIR": str(home),
+            "GLOO_SOCKET_IFNAME": "lo",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        self._environment.pop("RAY_ADDRESS", None)
+
+    def start(self, *command, cwd=None):
+        return subprocess.Popen(
+            [*self._enter, *map(str, command)],
+            cwd=cwd or self.folder,
+            env=self._environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def run(self, *command, cwd=None):
+        """Return the exit status and all that was printed."""
+        with ending(self.start(*command, cwd=cwd)) as process:
+            output, _ = process.communicate(timeout=600)
+            return process.returncode, output
+
+
+@contextmanager
+def ending(process):
+    try:
+        yield process
+    finally:
+        process.terminate()
+        process.wait(60)
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    if not shutil.which("unshare") and not os.environ.get("CI"):
+        pytest.skip("Ray is started only in a Linux network namespace")
+    hold = ["unshare", *_AS_ROOT, "--net", "sh", "-c", "ip link set lo up && echo up && exec cat"]
+    holder = subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    # Ray's socket paths must be short, so its home is not under pytest's folder.
+    with ending(holder), tempfile.TemporaryDirectory(prefix="dg") as home:
+        assert holder.stdout.readline() == "up\n", "could not make a network namespace"
+        folder = tmp_path_factory.mktemp("checkout")
+        shutil.copytree(CHECKOUT / "jobs", folder / "jobs")
+        yield Network(holder, Path(home), folder)
+
+
+@pytest.fixture(scope="module")
+def head(network):
+    with ending(network.start("ray", "start", "--head", "--block", "--num-cpus=2")):
+        deadline = time.monotonic() + 120
+        while network.run("ray", "job", "list")[0]:
+            assert time.monotonic() < deadline, "the Ray head did not start"
+            time.sleep(1)
+        yield network

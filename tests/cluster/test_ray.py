@@ -1,0 +1,66 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import distgraph
+from distgraph.run_folder import RunFolder
+
+BANK = {"data.events": 14_000, "train.max_steps": 50}
+ARGUMENTS = [f"{key}={value}" for key, value in BANK.items()]
+SUBMIT = ("ray", "job", "submit", "--working-dir", ".", "--", "python", "jobs/train.py")
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    return distgraph.train(BANK, out=tmp_path_factory.mktemp("local"), quiet=True)
+
+
+def assert_same_run(folder, local):
+    losses = RunFolder(str(folder)).losses()
+    assert len(losses) == 50
+    assert losses == pytest.approx(RunFolder(local["out"]).losses(), abs=1e-3)
+    metrics = json.loads((folder / "metrics.json").read_text())
+    assert metrics["test"] == pytest.approx(local["test"], abs=2e-3)
+    assert metrics["baseline"] == pytest.approx(local["baseline"])
+    return metrics["cluster"]
+
+
+def test_without_an_address_ray_is_started_here_and_one_trainer_equals_local(network, local):
+    status, output = network.run("distgraph", "train", *ARGUMENTS, "cluster=ray", "out=own")
+    assert status == 0, output
+    assert assert_same_run(network.folder / "own", local)["name"] == "ray"
+
+
+def test_a_submitted_job_on_two_trainers_equals_local_and_its_results_last(head, local):
+    sizes = ("cluster.trainers=2", "cluster.samplers=2")
+    status, output = head.run(*SUBMIT, *ARGUMENTS, *sizes, "out=runs/two")
+    assert status == 0, output
+    assert f"Results are in {head.folder / 'runs/two'}" in output
+    rows = assert_same_run(head.folder / "runs/two", local)["rows_per_trainer"]
+    nodes = local["data"]["nodes"]
+    assert rows == [nodes - nodes // 2, nodes // 2]
+
+
+def test_the_bare_script_can_be_submitted(head):
+    status, output = head.run("ray", "job", "submit", "jobs/train.py", "data.events=2000")
+    assert status == 0, output
+    folder = Path(re.search("Results are in (.*)", output)[1])
+    assert folder.parent == head.folder / "runs"
+    metrics = json.loads((folder / "metrics.json").read_text())
+    assert (metrics["cluster"]["name"], metrics["synthetic"]) == ("ray", True)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (["cluster.device=cuda", "cluster.trainers=64"], "needs as many GPUs"),
+        (["train.learning_rate=1e30", "cluster.trainers=2"], "The loss became"),
+    ],
+)
+def test_a_mistake_on_the_cluster_gets_one_message(head, mistake, message):
+    status, output = head.run(*SUBMIT, *ARGUMENTS, *mistake)
+    assert status != 0
+    assert re.search(f"error: .*{message}", output), output
+    assert "Traceback" not in output

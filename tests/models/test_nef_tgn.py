@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+import torch
+
+from distgraph.models.embedding import Attention
+from distgraph.models.nef import NefGenerator
+from distgraph.training.learner import Learner
+from graphs import VARIANTS, engine_of, random_events, scores_of, store_of
+
+READS_NEIGHBOURS = ["tgn", "nef_tgn", "nef_tgn_paper", "mean_lstm_two_hops", "sum_with_features"]
+# A has two neighbours when it pays the newcomer N. X and Y are connected to nobody else.
+EVENTS = [("A", "B", 1), ("C", "A", 2), ("X", "Y", 3), ("A", "N", 4), ("X", "Y", 5)]
+A, B, C, X, Y, N = range(6)
+
+
+@pytest.fixture(params=READS_NEIGHBOURS)
+def last_step(request, tmp_path):
+    """The model, the plan of the step that holds the last two events, and the nodes it reads."""
+    options = VARIANTS[request.param] | {"protocol.validation_from": 4, "protocol.test_from": 9}
+    with engine_of(store_of(tmp_path, EVENTS), options) as engine:
+        (plan,) = engine.feed.plans(engine.programme.validation.part)
+        yield engine.model.eval(), plan, plan.exchange.reads["current"].rows
+
+
+def embeddings(model, plan, rows):
+    """Of A and N."""
+    return model(plan, {"current": rows}).embeddings[plan.pairs.ends[0]]
+
+
+def test_an_embedding_follows_a_neighbours_state_and_not_a_strangers(last_step):
+    model, plan, nodes = last_step
+    rows = torch.linspace(-1, 1, len(nodes) * model.row_widths["current"]).view(len(nodes), -1)
+    before = embeddings(model, plan, rows)[0]
+    assert X in nodes
+    assert torch.equal(embeddings(model, plan, rows + (nodes == X)[:, None])[0], before)
+    assert not torch.allclose(embeddings(model, plan, rows + (nodes == B)[:, None])[0], before)
+
+
+def test_padding_does_not_reach_an_embedding(last_step):
+    model, plan, nodes = last_step
+    rows = torch.linspace(-1, 1, len(nodes) * model.row_widths["current"]).view(len(nodes), -1)
+    before = embeddings(model, plan, rows)
+    assert plan.queries.neighbours[0].edges.real[plan.pairs.ends[0]].sum(1).tolist() == [2, 0]
+    for hop in plan.queries.neighbours:
+        padding = ~hop.edges.real
+        hop.state[padding], hop.edges.age[padding], hop.edges.values[padding] = 3, 77.0, 50.0
+    assert before.isfinite().all()
+    torch.testing.assert_close(embeddings(model, plan, rows), before)
+
+
+def test_every_weight_gets_a_gradient_within_three_steps(tmp_path, variant):
+    store = store_of(tmp_path, random_events(200, 12), amount=range(200), type=["a", "b"] * 100)
+    with engine_of(store, variant | {"train.batch_size": 30}) as engine:
+        learner = Learner(engine.model, engine.config.train, engine.group)
+        part = engine.programme.training._replace(steps=range(3), epoch=1)
+        sizes = sum(learner.weights.grad.abs() for _ in engine.train(part, learner, ""))
+    assert sizes.isfinite().all()
+    named = dict(engine.model.named_parameters())
+    for name, own in zip(named, sizes.split([w.numel() for w in named.values()]), strict=True):
+        assert own.max() > 0, name
+
+
+def test_the_model_sees_a_gap_of_one_second_in_unix_times(tmp_path, variant):
+    start = 1_700_000_000
+    scores = [
+        scores_of(
+            store_of(tmp_path, [(0, 1, start + t) for t in (-9, -8, 0, gap, 5)]),
+            variant | {"train.batch_size": 1},
+            fit_on=3,
+        )
+        for gap in (1, 2)
+    ]
+    assert np.abs(scores[0][3:] - scores[1][3:]).max() > 1e-5
+
+
+def test_the_default_model_is_the_same_in_any_unit_of_time(tmp_path):
+    events = random_events(80, 8, instants=500)
+    no_walks = {"model.nef.in_decoder": False, "model.nef.in_messages": False}  # keyed by time
+    in_days, in_hours = (
+        scores_of(store_of(tmp_path, [(u, v, t * unit) for u, v, t in events]), no_walks, 40)
+        for unit in (1, 24)
+    )
+    np.testing.assert_allclose(in_days, in_hours, atol=1e-3)
+
+
+def test_folded_attention_equals_the_textbook_form():
+    torch.manual_seed(0)
+    attention, own, keys = Attention(8, 5, heads=2), torch.randn(3, 8), torch.randn(3, 4, 5)
+    real = torch.tensor([[1, 1, 1, 1], [1, 0, 1, 0], [1, 0, 0, 0]]).bool()
+    expected = torch.nn.functional.scaled_dot_product_attention(
+        attention.query(own).view(3, 2, 1, 4),
+        torch.einsum("nkd,hed->nhke", keys, attention.key),
+        torch.einsum("nkd,hde->nhke", keys, attention.value),
+        real[:, None, None],
+    )
+    torch.testing.assert_close(
+        attention(own, list(keys.split([2, 3], -1)), real), expected.flatten(1)
+    )
+
+
+def test_the_papers_nef_equals_its_equations_walk_by_walk(tmp_path):
+    options = VARIANTS["nef_tgn_paper"] | {"model.nef.in_decoder": True, "model.nef.hops": 2}
+    store = store_of(tmp_path, random_events(12, 6), amount=range(12))
+    with engine_of(store, options) as engine:
+        (plan,) = engine.feed.plans(engine.programme.training)
+    walks, generator = (
+        plan.pairs.walks,
+        NefGenerator(engine.config.model, engine.programme.course.scales),
+    )
+    encoder = generator.encoder
+
+    def encode(pair, side, walk):
+        hops = [field[walks.ends[pair, side], walk] for field in walks.hops]
+        real, age, values, _ = (torch.cat([torch.zeros_like(hop[:1]), hop]) for hop in hops)
+        anonymous = encoder.of_counts(walks.counts[pair, side, walk] / 4).sum(1)
+        positions = torch.cat([anonymous, encoder.time_code(age), values], 1)[: 1 + real.sum()]
+        return encoder.over_positions(positions)[1][0].flatten()
+
+    assert len(walks.hops.real.sum(-1).unique()) == 3  # walks of every length
+    expected = [
+        torch.stack([encode(pair, *which) for which in np.ndindex(2, 4)]).mean(0)
+        for pair in range(len(walks.ends))
+    ]
+    torch.testing.assert_close(generator(walks), torch.stack(expected))
