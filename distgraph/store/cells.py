@@ -1,9 +1,10 @@
 """The first stage: copies the columns in use out of every input file, as trimmed text.
 
-It leaves two views. `cells` has every row: position, src, dst, time, feature0, feature1 and so on.
+It leaves two views. `cells` has every row: position, src, dst, time, label, feature0 and so on.
 `linked` has the rows with both a sender and a recipient. A position is file * 2^40 + row.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from distgraph.errors import DistgraphError
@@ -33,6 +34,9 @@ class Cells:
         query = f"SELECT {cell} FROM linked WHERE {cell} IS NOT NULL LIMIT 1000"
         return [text for (text,) in self.session.rows(query)]
 
+    def has(self, condition: str) -> bool:
+        return bool(self.session.rows(f"SELECT 1 FROM linked WHERE {condition} LIMIT 1"))
+
     def error(self, condition: str, cell: str, name: str, fault: str) -> DistgraphError:
         """Blame a cell of the first linked row that meets the condition."""
         position, text = self.session.row(
@@ -43,7 +47,12 @@ class Cells:
         return DistgraphError(f"{self.inputs[file].name}, row {row}: {name!r} is {value}; {fault}")
 
 
-def stage_cells(session: Session, files: list[Location], data: DataOptions) -> Cells:
+def stage_cells(
+    session: Session,
+    files: list[Location],
+    data: DataOptions,
+    assign: Callable[[Table, DataOptions], Roles] = assign_roles,
+) -> Cells:
     layouts: list[tuple[Table, Roles]] = []
     inputs, paths, row_count = [], [], 0
     for number, file in enumerate(files):
@@ -54,7 +63,7 @@ def stage_cells(session: Session, files: list[Location], data: DataOptions) -> C
         ):
             inputs.append(record(file, copy))
             table = open_table(session, copy, str(file), data)
-            layouts.append((table, assign_roles(table, data)))
+            layouts.append((table, assign(table, data)))
             _require_same_features(layouts[0], layouts[-1])
             paths.append(session.scratch / f"cells{number}.parquet")
             row_count += session.copy(_select_cells(*layouts[-1], number, data), paths[-1])
@@ -83,12 +92,13 @@ def _select_cells(table: Table, roles: Roles, file_number: int, data: DataOption
 
     # In layers, because DuckDB computes an expression inside a CASE each time that it appears.
     trimmed = ", ".join(f"{_trimmed(cell)} AS text{at}" for at, cell in enumerate(table.cells))
-    time = " || ' ' || ".join(texts(roles.time))
+    time, label = (" || ' ' || ".join(texts(at)) or "NULL" for at in (roles.time, roles.label))
     selected = [
         f"{(file_number << ROW_BITS) + table.first_row}::BIGINT AS start",
         f"{_account_id(texts(roles.src))} AS src",
         f"{_account_id(texts(roles.dst))} AS dst",
         f"{time} AS time",
+        f"{label} AS label",
         *(f"{text} AS feature{number}" for number, text in enumerate(texts(roles.features))),
     ]
     nobody = ", ".join(["''", *(_fold_address(literal(text)) for text in data.placeholders)])

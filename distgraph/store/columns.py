@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from distgraph.errors import DistgraphError
 from distgraph.store.options import DataOptions
-from distgraph.store.tables import Table
+from distgraph.store.tables import JODIE_HEADER, Table
 
 
 def _id_names(words: str) -> list[str]:
@@ -16,13 +16,17 @@ def _id_names(words: str) -> list[str]:
 # Names are compared without case, spaces or punctuation. A later group counts only if no
 # earlier one is present.
 _USUAL_NAMES = {
-    "src": [[*_id_names("src source from sender payer origin originator debtor"), "u", "nameorig"]],
+    "src": [
+        [*_id_names("src source from sender payer origin originator debtor"), "u", "nameorig"],
+        ["userid"],
+    ],
     "dst": [
         [
             *_id_names("dst dest destination target to recipient receiver payee"),
             *_id_names("beneficiary creditor"),
             *("i", "namedest"),
-        ]
+        ],
+        ["itemid"],
     ],
     "time": [
         [
@@ -32,8 +36,13 @@ _USUAL_NAMES = {
         ],
         ["step", "day", "block", "blocknumber", "blockno"],
     ],
+    "node_id": [
+        ["node", "nodeid", "account", "accountid", "address", "iban"],
+        ["id"],
+        ["userid", "customerid"],
+    ],
 }
-_ROLE_WORDS = {"src": "sender", "dst": "recipient", "time": "time"}
+_ROLE_WORDS = {"src": "sender", "dst": "recipient", "time": "time", "node_id": "id"}
 
 # The default features: the first name present from each list. None can be a label or a row number.
 _AMOUNTS = [
@@ -58,20 +67,39 @@ class Roles:
     dst: list[int]
     time: list[int]
     features: list[int]
+    label: list[int]  # one, or none
 
 
 def assign_roles(table: Table, data: DataOptions) -> Roles:
-    src, dst, time = (_role(table, role, getattr(data, role)) for role in _USUAL_NAMES)
+    src, dst, time = (_role(table, role, getattr(data, role)) for role in ("src", "dst", "time"))
     if src == dst:
         raise _column_error(table, "data.src and data.dst are the same column. Change one")
     if data.header is None and table.separator and table.columns[time[0]][0].isdigit():
         raise _column_error(table, "the first row could be an event or a header. Set data.header")
+    label = [_find(table, "label", data.label)] if data.label else []
     if data.features is None:
-        features = [at for at in _usual_features(table) if at not in src + dst + time]
+        features = [at for at in _usual_features(table) if at not in src + dst + time + label]
     else:
         features = _find_all(table, "features", data.features)
     features += _find_all(table, "categories", data.categories)
-    return Roles(src, dst, time, list(dict.fromkeys(features)))
+    if set(label) & {*src, *dst, *time, *features}:
+        raise _column_error(
+            table,
+            f"the label {table.columns[label[0]]!r} is also a feature, an id or the time, so the "
+            "model would see its answer. Change data.label, or the other option",
+        )
+    return Roles(src, dst, time, list(dict.fromkeys(features)), label)
+
+
+def assign_node_roles(table: Table, data: DataOptions) -> Roles:
+    """A node table's row reads as a timeless event from the account to itself."""
+    account = _role(table, "node_id", data.node_id)
+    features = _find_all(table, "node_features", data.node_features)
+    features += _find_all(table, "node_categories", data.node_categories)
+    # No name or value tells a flag that describes an account from one that gives its label away.
+    if not features:
+        raise _column_error(table, "no feature is named. Set data.node_features")
+    return Roles(account, account, [], list(dict.fromkeys(features)), [])
 
 
 def known_as_category(table: Table, position: int, data: DataOptions) -> bool | None:
@@ -95,6 +123,8 @@ def _named(table: Table, names: list[str]) -> list[int]:
 
 
 def _usual_features(table: Table) -> list[int]:
+    if table.is_jodie:
+        return list(range(len(JODIE_HEADER) - 1, len(table.columns)))
     found = (
         [at for name in names for at in _named(table, [name])]
         for names in (_AMOUNTS, _TYPES, _CURRENCIES)

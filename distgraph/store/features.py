@@ -21,9 +21,18 @@ class Feature:
     is_blank: str  # SQL
     expected: str = ""  # for messages
 
+    def is_unreadable(self, value: str) -> str:
+        return f"({value} IS NULL AND NOT {self.is_blank})"
+
+
+# The label travels with its event like a category, as far as the shards.
+LABEL = Feature("label", "label", True, "label", "label IS NULL")
+
 
 def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
     features, taken = [], {"src", "dst", "time"}
+    if cells.roles.label:
+        taken.add(LABEL.name)
     for number, position in enumerate(cells.roles.features):
         cell, name = f"feature{number}", cells.name([position])
         # Features are columns of the shards, where names must differ in more than case.
@@ -60,7 +69,7 @@ def _decimal_mark(cells: Cells, name: str, cell: str) -> str:
     # A point is in doubt only beside a comma, or in the files of decimal-comma locales.
     marks = "[.,]" if cells.table.separator == ";" else ","
     doubtful = f"regexp_matches({cell}, '{marks}')"
-    if not cells.session.rows(f"SELECT 1 FROM linked WHERE {doubtful} LIMIT 1"):
+    if not cells.has(doubtful):
         return "."
     point, comma = _fits(cell, "."), _fits(cell, ",")
     only_point, only_comma, either = cells.session.row(

@@ -11,7 +11,7 @@ from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord
 
 
-def find_files(url: str, store: Location) -> list[Location]:
+def find_files(url: str, store: Location, option: str = "data.path") -> list[Location]:
     """List the input by name, with numbers in order, since that order breaks ties in time."""
     given = Location.of(url)
     fs = given.fs
@@ -30,7 +30,7 @@ def find_files(url: str, store: Location) -> list[Location]:
             and not path.startswith(own_files)
         }
     if not paths:
-        raise DistgraphError(f"{given}: no file found. Check data.path.")
+        raise DistgraphError(f"{given}: no file found. Check {option}.")
     return [Location(fs, path) for path in sorted(paths, key=_natural_order)]
 
 
@@ -59,10 +59,12 @@ def record(file: Location, copy: Path) -> InputRecord:
     )
 
 
-def first_change(files: list[Location], records: list[InputRecord]) -> str | None:
+def first_change(
+    files: list[Location], records: list[InputRecord], option: str = "data.path"
+) -> str | None:
     """Say how the input differs from the recorded one. A moved or touched file is the same."""
     if len(files) != len(records):
-        return f"it was made from {len(records)} file(s), and data.path has {len(files)}"
+        return f"it was made from {len(records)} file(s), and {option} has {len(files)}"
     for file, before in zip(files, records, strict=True):
         with file.explaining_failure("read it"):
             if file.fs.ukey(file.path) == before.stamp:

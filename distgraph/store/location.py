@@ -61,6 +61,10 @@ class Location:
             ) from None
 
 
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "distgraph", name)
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Create a local folder and wait for sole use of it. A killed holder lets go."""

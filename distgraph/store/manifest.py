@@ -14,6 +14,8 @@ INDEX = "index"
 NODES = "nodes.parquet"
 SKIPPED = "skipped.parquet"
 LABELS = "labels.parquet"
+EVENT_LABELS = f"{INDEX}/labels.npy"
+NODE_FEATURES = f"{INDEX}/node_features.npy"
 
 
 class Counts(BaseModel, frozen=True):
@@ -29,10 +31,16 @@ class InputRecord(BaseModel, frozen=True):
     sha256: str
 
 
+class NodeTable(BaseModel, frozen=True):
+    features: list[str]  # the columns of `Store.node_features`
+    absent: int  # nodes without a row
+    inputs: list[InputRecord]
+
+
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     generation: int = 1
-    fingerprint: str  # of the events, ids and features, whichever files they came from
+    fingerprint: str  # of the events, ids, features and labels, whichever files they came from
     synthetic: bool
     bipartite: bool
     data: Counts
@@ -40,6 +48,8 @@ class Manifest(BaseModel, frozen=True):
     numbers: list[str]  # the columns of `TemporalIndex.numbers`
     categories: list[str]  # the columns of `TemporalIndex.codes`
     category_values: dict[str, list[str]]  # each category's values, by code
+    classes: list[str] | None = None  # the label's values, by code
+    node_table: NodeTable | None = None
     options: dict[str, Any]  # the data options that shape the content
     inputs: list[InputRecord]  # in reading order; none for the synthetic bank
     files: dict[str, int]  # every other file of the store, with its size

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from distgraph.errors import DistgraphError
-from distgraph.store.features import Feature
+from distgraph.store.features import LABEL, Feature
 from distgraph.store.sql import Session, identifier, read_parquet
 
 MAX_CATEGORY_VALUES = 10_000
@@ -21,17 +21,20 @@ def code_categories(session: Session, features: list[Feature]) -> dict[str, list
     for feature in features:
         if not feature.is_category:
             continue
+        # Classes are sorted, so that 0 and 1 keep their meaning whichever comes first.
+        order = "try_cast(value AS DOUBLE), value" if feature is LABEL else "first"
         session.db.execute(
             f"""CREATE TABLE {feature.cell}_codes AS
-            SELECT value, (row_number() OVER (ORDER BY first) - 1)::INT AS code FROM (
+            SELECT value, (row_number() OVER (ORDER BY {order}) - 1)::INT AS code FROM (
                 SELECT {feature.cell} AS value, min({_PLACE}) AS first FROM events
                 WHERE value IS NOT NULL GROUP BY value LIMIT {MAX_CATEGORY_VALUES + 1})"""
         )
         rows = session.rows(f"SELECT value FROM {feature.cell}_codes ORDER BY code")
         if len(rows) > MAX_CATEGORY_VALUES:
+            remedy = "Check data.label" if feature is LABEL else "Leave it out of data.features"
             raise DistgraphError(
-                f"The feature {feature.name!r} has over {MAX_CATEGORY_VALUES:,} different values, "
-                "too many for a category. Leave it out of data.features."
+                f"The column {feature.name!r} has over {MAX_CATEGORY_VALUES:,} different values, "
+                f"too many for a category. {remedy}."
             )
         values[feature.name] = [value for (value,) in rows]
     return values

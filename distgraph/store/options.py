@@ -53,6 +53,16 @@ class DataOptions(Options):
     """Columns that describe an event. Default: a recognised amount, type and currency."""
     categories: TextList = ()
     """Further features, read as categories even if they hold digits."""
+    label: Text | None = None
+    """The column that gives the sender's class at each event. It is never a feature."""
+    node_table: Text | None = None
+    """CSV or Parquet with a row of static features for each account."""
+    node_id: Columns | None = None
+    """The node table's id column, or columns. Default: a usual name."""
+    node_features: TextList = ()
+    """The node table's columns that describe an account."""
+    node_categories: TextList = ()
+    """Further node features, read as categories even if they hold digits."""
     bipartite: bool = False
     """Senders and recipients have separate ids, like users and items."""
     since: Text | None = None
@@ -109,6 +119,8 @@ class DataOptions(Options):
                     if self.path
                     else f"data.{name} describes a file, so it needs data.path"
                 )
+        if not self.node_table and (self.node_id or self.node_features or self.node_categories):
+            raise ValueError("data.node_id, node_features and node_categories need data.node_table")
         if self.nodes and self.nodes > self.events:
             raise ValueError(f"data.nodes cannot exceed data.events, which is {self.events}")
         return self

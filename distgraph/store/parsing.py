@@ -1,6 +1,6 @@
 """The second stage: reads times and numbers, and accounts for every row.
 
-It leaves the view `events`: position, src and dst as text, time in ticks, and the features.
+It leaves the view `events`: position, src and dst as text, time in ticks, features and label.
 """
 
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from distgraph.errors import DistgraphError
 from distgraph.store.cells import ROW_BITS, Cells
-from distgraph.store.features import Feature, find_features
+from distgraph.store.features import LABEL, Feature, find_features
 from distgraph.store.options import DataOptions
 from distgraph.store.sql import identifier, literals
 from distgraph.store.time_parsing import TimeParser, time_parser
@@ -27,13 +27,15 @@ class Parsed:
     scale: TimeScale
     features: list[Feature]
     fates: dict[str, int]  # how many rows met each
+    carried: list[Feature]  # the features, and the label if there is one
 
 
 def stage_events(cells: Cells, data: DataOptions, skipped_file: Path) -> Parsed:
     time = time_parser(cells, data.time_format)
     features = find_features(cells, data)
-    values = "".join(f", {feature.value} AS {feature.cell}_value" for feature in features)
-    kept = "".join(f", {feature.cell}_value AS {feature.cell}" for feature in features)
+    carried = [*features, LABEL] if cells.roles.label else features
+    values = "".join(f", {feature.value} AS {feature.cell}_value" for feature in carried)
+    kept = "".join(f", {feature.cell}_value AS {feature.cell}" for feature in carried)
     cells.session.stage(
         "parsed",
         f"SELECT position, {_fate(time.scale, features, data)} AS fate, src, dst, "
@@ -44,12 +46,12 @@ def stage_events(cells: Cells, data: DataOptions, skipped_file: Path) -> Parsed:
         raise _unreadable_row(cells, time, features)
     if EVENT not in fates:
         raise _no_events(cells, fates, time.scale)
-    _write_skipped(cells, features, skipped_file)
+    _write_skipped(cells, carried, skipped_file)
     cells.session.db.execute(
         f"CREATE VIEW events AS SELECT * EXCLUDE (fate) FROM parsed WHERE fate = '{EVENT}'"
     )
     cells.session.discard("cells")
-    return Parsed(time.scale, features, fates)
+    return Parsed(time.scale, features, fates, carried)
 
 
 def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
@@ -62,7 +64,7 @@ def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
     unreadable = " OR ".join(
         [
             "ticks IS NULL",
-            *(_is_unreadable(feature, f"{feature.cell}_value") for feature in features),
+            *(feature.is_unreadable(f"{feature.cell}_value") for feature in features),
         ]
     )
     return f"""CASE
@@ -74,17 +76,13 @@ def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
         ELSE '{EVENT}' END"""
 
 
-def _is_unreadable(feature: Feature, value: str) -> str:
-    return f"({value} IS NULL AND NOT {feature.is_blank})"
-
-
 def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> DistgraphError:
     (position,) = cells.session.row(
         f"SELECT min(position) FROM parsed WHERE fate = '{_UNREADABLE}'"
     )
     row = f"position = {position}"
     for feature in features:
-        is_faulty = _is_unreadable(feature, feature.value)
+        is_faulty = feature.is_unreadable(feature.value)
         if cells.session.rows(f"SELECT 1 FROM cells WHERE {row} AND {is_faulty}"):
             remedy = "Correct the row, or set data.decimal, data.categories or data.features."
             fault = f"expected {feature.expected}. {remedy}"

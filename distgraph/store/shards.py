@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from distgraph.store.features import LABEL
 from distgraph.store.index_builder import EventBatch
 
 EVENTS_PER_SHARD = 1 << 20
@@ -16,9 +17,13 @@ EVENTS_PER_SHARD = 1 << 20
 class ShardWriter:
     """Also hashes the values, which unlike a Parquet file's bytes do not depend on its writer."""
 
-    def __init__(self, folder: Path, numbers: list[str], categories: list[str]) -> None:
+    def __init__(
+        self, folder: Path, numbers: list[str], categories: list[str], labels: np.ndarray | None
+    ) -> None:
+        """`labels`, int32 for each event, is filled as the events pass."""
         folder.mkdir()
         self._folder, self._numbers, self._categories = folder, numbers, categories
+        self._labels = labels
         # One hash per array, so that the shards' boundaries do not matter.
         self._hashes = [hashlib.sha256() for _ in EventBatch._fields]
 
@@ -34,6 +39,9 @@ class ShardWriter:
             use_dictionary=self._categories,
             column_encoding={"time": "DELTA_BINARY_PACKED"},
         )
+        if self._labels is not None:
+            start = number * EVENTS_PER_SHARD
+            self._labels[start : start + len(shard)] = shard[LABEL.name].fill_null(-1).to_numpy()
         batch = EventBatch(
             shard["src"].to_numpy(),
             shard["dst"].to_numpy(),
@@ -45,11 +53,14 @@ class ShardWriter:
             digest.update(values.ravel().data)
         return batch
 
-    def fingerprint(self, nodes_file: Path, meaning: str) -> str:
+    def fingerprint(self, nodes_file: Path, meaning: str, arrays: list[Path]) -> str:
         """Identify the events so far, together with their ids and whatever gives them meaning."""
         digest = hashlib.sha256(meaning.encode())
         for part in self._hashes:
             digest.update(part.digest())
+        for path in arrays:
+            with path.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
         for ids in pq.ParquetFile(nodes_file).iter_batches(columns=["account_id"]):
             digest.update("\0".join([*ids["account_id"].to_pylist(), ""]).encode())
         return digest.hexdigest()[:32]

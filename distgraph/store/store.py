@@ -13,8 +13,16 @@ from numpy.typing import ArrayLike
 
 from distgraph.errors import DistgraphError
 from distgraph.store.index import TemporalIndex
-from distgraph.store.location import Location, locked
-from distgraph.store.manifest import FORMAT_VERSION, INDEX, MANIFEST, NODES, Manifest
+from distgraph.store.location import Location, cache_folder, locked
+from distgraph.store.manifest import (
+    EVENT_LABELS,
+    FORMAT_VERSION,
+    INDEX,
+    MANIFEST,
+    NODE_FEATURES,
+    NODES,
+    Manifest,
+)
 
 
 @dataclass(frozen=True)
@@ -29,13 +37,19 @@ class Store:
 
     @cached_property
     def index(self) -> TemporalIndex:
-        """Mapped in place, or from this machine's cache if the store is remote."""
-        root = Location.of(self.url)
-        if not root.is_local:
-            return TemporalIndex.open(self._cached_index())
-        for name in TemporalIndex.file_names():
-            self._checked(f"{INDEX}/{name}")
-        return TemporalIndex.open(Path(root.path, INDEX))
+        return TemporalIndex.open(self._index_folder)
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        """int32 [E]: the sender's class at each event, as in `manifest.classes`; -1 blank."""
+        return None if self.manifest.classes is None else self._array(EVENT_LABELS)
+
+    @cached_property
+    def node_features(self) -> np.ndarray:
+        """float32 [N, V]: sign(x) * log(1 + |x|), or one-hot for a category; NaN unknown."""
+        if self.manifest.node_table is None:
+            return np.empty((self.manifest.data.nodes, 0), np.float32)
+        return self._array(NODE_FEATURES)
 
     def format_time(self, time: int) -> str:
         return self.manifest.time.format(time)
@@ -71,15 +85,28 @@ class Store:
             )
         return file
 
-    def _cached_index(self) -> Path:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = cache / "distgraph" / f"index-{FORMAT_VERSION}-{self.manifest.fingerprint}"
+    def _array(self, name: str) -> np.ndarray:
+        return np.asarray(np.load(self._index_folder / Path(name).name, "r"))
+
+    @cached_property
+    def _index_folder(self) -> Path:
+        """Arrays are mapped in place, or from this machine's cache if the store is remote."""
+        root = Location.of(self.url)
+        names = [name for name in self.manifest.files if name.startswith(f"{INDEX}/")]
+        if not root.is_local:
+            return self._cached(names)
+        for name in names:
+            self._checked(name)
+        return Path(root.path, INDEX)
+
+    def _cached(self, names: list[str]) -> Path:
+        folder = cache_folder(f"index-{FORMAT_VERSION}-{self.manifest.fingerprint}")
         with (
             Location.of(self.url).explaining_failure(f"cache its index in {folder}"),
             locked(folder),
         ):
-            for name in TemporalIndex.file_names():
-                copy, stored = folder / name, f"{INDEX}/{name}"
+            for stored in names:
+                copy = folder / Path(stored).name
                 if not copy.exists() or copy.stat().st_size != self.manifest.files[stored]:
                     original = self._checked(stored)
                     original.fs.get_file(original.path, str(folder / "partial"))

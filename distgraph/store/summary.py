@@ -1,7 +1,7 @@
 """The few lines in which ingest says what it understood."""
 
 from distgraph.store.cells import Cells
-from distgraph.store.manifest import SKIPPED
+from distgraph.store.manifest import SKIPPED, NodeTable
 from distgraph.store.parsing import EMPTY, OUTSIDE, SKIP_REASONS, Parsed
 from distgraph.store.store import Store
 
@@ -10,7 +10,7 @@ _MOST_NAMES = 12
 
 def describe_reading(cells: Cells, parsed: Parsed) -> list[str]:
     roles, scale = cells.roles, parsed.scale
-    used = {*roles.src, *roles.dst, *roles.time, *roles.features}
+    used = {*roles.src, *roles.dst, *roles.time, *roles.features, *roles.label}
     unused = [name for at, name in enumerate(cells.table.columns) if at not in used]
     features = [
         f"{feature.name} ({'category' if feature.is_category else 'number'})"
@@ -32,6 +32,17 @@ def describe_reading(cells: Cells, parsed: Parsed) -> list[str]:
     if ignored:
         lines.append(f"Ignored rows: {', '.join(ignored)}")
     return lines
+
+
+def describe_label(cells: Cells, classes: list[str]) -> str:
+    return f"Label: {cells.name(cells.roles.label)}, with the classes {_listed(classes) or 'none'}"
+
+
+def describe_node_table(table: NodeTable, nodes: int) -> str:
+    return (
+        f"Node features: {_listed(table.features)}; {table.absent:,} of {nodes:,} accounts are "
+        "absent from the table"
+    )
 
 
 def describe_store(store: Store) -> str:

@@ -20,6 +20,15 @@ _HEAD_LINES = 50
 _MAX_LINE_BYTES = 8_000_000
 _FEWEST_COLUMNS = 3  # sender, recipient and time
 
+# The last name stands over any number of values. Users and items are both counted from 0.
+JODIE_HEADER = [
+    "user_id",
+    "item_id",
+    "timestamp",
+    "state_label",
+    "comma_separated_list_of_features",
+]
+
 # A number, or a date: digits in several groups, with at most a few short words between them.
 _TIME_LIKE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?|([A-Za-z]{3,9}\W+){0,2}\d+\W+\w+\W+\d.*")
 
@@ -33,6 +42,7 @@ class Table:
     first_row: int = 1  # the number of the first event's row, as a spreadsheet would show it
     title_lines: int = 0
     separator: str | None = None
+    is_jodie: bool = False
 
 
 def open_table(session: Session, path: Path, name: str, data: DataOptions) -> Table:
@@ -105,6 +115,9 @@ def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
     title_lines = _title_lines(head, data.skip_lines)
     first = [cell.strip() for cell in head[title_lines]]
     header = _is_header(first) if data.header is None else data.header
+    if is_jodie := first == JODIE_HEADER:
+        values = max(median_low(map(len, head[title_lines + 1 :] or [first])), len(first))
+        first[-1:] = [f"feature_{number}" for number in range(values - len(first) + 1)]
 
     cells = [f"column{position}" for position in range(len(first))]
     types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
@@ -114,7 +127,8 @@ def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
         f"skip = {title_lines}, header = {header}, columns = {{{types}}})"
     )
     columns = [title or cell for title, cell in zip(first, cells, strict=True)] if header else cells
-    return Table(name, source, columns, cells, title_lines + header + 1, title_lines, separator)
+    first_row = title_lines + header + 1
+    return Table(name, source, columns, cells, first_row, title_lines, separator, is_jodie)
 
 
 def _sniff_separator(session: Session, reading: str, skip_lines: int | None) -> str:

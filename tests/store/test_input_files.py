@@ -143,3 +143,12 @@ def test_a_fault_in_a_later_file_names_that_file(desk):
     desk.write("src,dst,time,amount\na,b,3,5\n", "input/b.csv")
     with pytest.raises(DistgraphError, match=r"b\.csv: its features are \['amount'\]"):
         desk.ingest(desk.folder / "input")
+
+
+def test_the_jodie_layout_has_many_values_under_one_name_and_two_id_spaces(desk):
+    header = "user_id,item_id,timestamp,state_label,comma_separated_list_of_features\n"
+    rows = "0,0,0.0,0,0.5,-1e-05,3\n1,0,36.0,1,0.25,2,4\n"
+    store = desk.load(header + rows, label="state_label")
+    assert desk.events(store) == [("0", "0", 0, 0.5, -1e-5, 3, 0), ("1", "0", 36, 0.25, 2, 4, 1)]
+    assert store.manifest.bipartite
+    assert store.manifest.data.nodes == 3

@@ -1,0 +1,73 @@
+import math
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+EVENTS = "src,dst,time\n7,007,1\n007,c,2\nc,d,3\n"
+HEADER = "account,is_fraud,balance,kind\n"
+ROWS = ["c,1,,shop\n", "stranger,0,9,bank\n", "007,0,-3,person\n", '7,0,"1,000.5",shop\n']
+TABLE = HEADER + "".join(ROWS)
+
+
+def options(desk, table=TABLE, features="balance", **more):
+    return {"node_table": desk.write(table, "accounts"), "node_features": features, **more}
+
+
+def test_features_join_by_id_and_an_absent_account_is_counted(desk):
+    store = desk.load(EVENTS, **options(desk, features="balance,kind"))
+    nan = math.nan
+    expected = [[math.log(1001.5), 0, 1], [-math.log(4), 1, 0], [nan, 0, 1], [nan, nan, nan]]
+    np.testing.assert_allclose(store.node_features, expected, rtol=1e-6)
+    assert store.node_features.dtype == np.float32
+    assert store.manifest.node_table.features == ["balance", "kind=person", "kind=shop"]
+    assert store.manifest.node_table.absent == 1
+    assert "1 of 4 accounts are absent" in desk.said
+
+
+def test_without_a_table_nodes_have_no_features(desk):
+    assert desk.load(EVENTS).node_features.shape == (4, 0)
+
+
+def test_the_fingerprint_follows_the_values_but_not_their_order(desk):
+    def fingerprint(rows):
+        table = options(desk, HEADER + "".join(rows), "balance,kind")
+        return desk.load(EVENTS, **table).manifest.fingerprint
+
+    assert fingerprint(ROWS) == fingerprint(ROWS[::-1])
+    assert fingerprint(ROWS) != fingerprint([row.replace("-3", "-4") for row in ROWS])
+
+
+def test_a_parquet_table_may_name_its_id_and_hold_categories_of_digits(desk, bucket):
+    table = pa.table({"who": ["d", "c"], "branch": [12, 11]})
+    given = options(desk, table, [], node_id="who", node_categories="branch")
+    store = desk.load(EVENTS, store=f"{bucket}/store", **given)
+    assert store.node_features[2:].tolist() == [[1, 0], [0, 1]]
+
+
+def test_an_id_on_both_sides_of_a_bipartite_graph_describes_the_sender(desk):
+    given = options(desk, "id,balance\n0,0\n1,0\n", bipartite=True)
+    store = desk.load("src,dst,time\n5,0,1\n0,1,2\n", **given)
+    assert np.isnan(store.node_features[:, 0]).tolist() == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("table", "features", "said"),
+    [
+        (TABLE, [], "Set data.node_features"),
+        (TABLE, "age", "no column 'age'. Set data.node_features"),
+        ("id,balance\nc,1\nd,2\nc,1\n", "balance", "row 4: 'id' is 'c'; an earlier row"),
+        ("id,balance\nc,1\n7,2\nd,lots\n", "balance", "row 4: 'balance' is 'lots'"),
+        ("id,balance\nx,1\n", "balance", "ids look like '7'"),
+        ("who,balance\nc,1\n", "balance", "Set data.node_id"),
+    ],
+)
+def test_mistakes_in_the_table_are_named(desk, table, features, said):
+    assert said in desk.refusal(EVENTS, **options(desk, table, features))
+
+
+def test_a_store_is_reused_only_while_its_table_is_unchanged(desk):
+    store = desk.load(EVENTS, **options(desk))
+    assert desk.load(EVENTS, store=store.url, **options(desk)) == store
+    changed = options(desk, HEADER + ROWS[0])
+    assert "accounts has changed" in desk.refusal(EVENTS, store=store.url, **changed)
