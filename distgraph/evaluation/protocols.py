@@ -2,15 +2,17 @@
 
 from distgraph.config.run import RunConfig
 from distgraph.evaluation.dyglib import dyglib
-from distgraph.evaluation.paper import paper
 from distgraph.evaluation.holdout import holdout
+from distgraph.evaluation.paper import paper
 from distgraph.evaluation.programme import Draft, Programme
 from distgraph.evaluation.splits import split_cuts
+from distgraph.evaluation.tgb import tgb, tgb_cuts
 from distgraph.store.store import Store
 
-_PROTOCOLS = {"holdout": holdout, "paper": paper, "dyglib": dyglib}
+_PROTOCOLS = {"holdout": holdout, "paper": paper, "dyglib": dyglib, "tgb": tgb}
 
 
 def draw_up(store: Store, config: RunConfig) -> Programme:
-    draft = Draft(store, config, split_cuts(store, config.protocol))
+    cuts = tgb_cuts if config.protocol.name == "tgb" else split_cuts
+    draft = Draft(store, config, cuts(store, config.protocol))
     return _PROTOCOLS[config.protocol.name](draft)

@@ -1,9 +1,8 @@
-"""Turns CSV or Parquet files, or the synthetic bank, into a store."""
+"""Turns CSV or Parquet files, a benchmark's set or the synthetic bank into a store."""
 
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from distgraph.store.cells import stage_cells
 from distgraph.store.features import LABEL
 from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import build_index
-from distgraph.store.inputs import find_files, first_change
 from distgraph.store.location import Location
 from distgraph.store.manifest import (
     EVENT_LABELS,
@@ -29,6 +27,7 @@ from distgraph.store.manifest import (
 from distgraph.store.node_table import join_node_table
 from distgraph.store.numbering import code_categories, number_nodes, retyped_id, sorted_events
 from distgraph.store.options import DataOptions
+from distgraph.store.origin import Origin
 from distgraph.store.parsing import EVENT, SKIP_REASONS, stage_events
 from distgraph.store.publishing import publish, sole_writer, workspace
 from distgraph.store.shards import ShardWriter
@@ -41,23 +40,26 @@ from distgraph.store.summary import (
     describe_store,
 )
 from distgraph.store.synthetic import SyntheticBank
+from distgraph.store.tgb_set import TgbSet
 
 
 def ingest(data: DataOptions, store: str | os.PathLike[str], progress: Progress = SILENT) -> Store:
     """Make the store, or reuse it if it was made from the same input and options."""
     root = Location.of(store)
-    files = find_files(data.path, root) if data.path else []
-    node_files = find_files(data.node_table, root, "data.node_table") if data.node_table else []
+    origin = Origin.find(data, root, progress)
     with root.explaining_failure("write the store"), sole_writer(root):
-        if root.fs.exists((root / MANIFEST).path):
-            _require_same_origin(Store.open(store).manifest, data, files, node_files, root)
-            progress.say(f"Reusing the store in {root}")
-        else:
+        if not root.fs.exists((root / MANIFEST).path):
             with workspace(root) as scratch, open_session(scratch, data.memory_gb) as session:
                 built = scratch / "store"
                 (built / INDEX).mkdir(parents=True)
-                files = files or [_generate_bank(data, scratch, built, progress)]
-                publish(built, _build(session, files, node_files, data, built, progress), root)
+                publish(built, _build(session, origin, built, progress), root)
+        elif difference := origin.difference(Store.open(store).manifest):
+            raise DistgraphError(
+                f"{root}: this store does not match, since {difference}. Set store to a new "
+                "folder, or delete this one to rebuild it."
+            )
+        else:
+            progress.say(f"Reusing the store in {root}")
     finished = Store.open(store)
     progress.say(describe_store(finished))
     return finished
@@ -69,15 +71,15 @@ def _generate_bank(data: DataOptions, scratch: Path, built: Path, progress: Prog
     return Location.of(events_file)
 
 
-def _build(
-    session: Session,
-    files: list[Location],
-    node_files: list[Location],
-    data: DataOptions,
-    built: Path,
-    progress: Progress,
-) -> Manifest:
+def _build(session: Session, origin: Origin, built: Path, progress: Progress) -> Manifest:
     """Run the stages, and leave every file but the manifest in `built`."""
+    data, files, tgb_set = origin.data, origin.files, None
+    if data.tgb:
+        tgb_set = TgbSet(data.tgb, files, session.scratch / "tgb")
+        file, data = tgb_set.write_events(data)
+        files = [file]
+    elif not files:
+        files = [_generate_bank(data, session.scratch, built, progress)]
     cells = stage_cells(session, files, data)
     # The total is known only now. Of the work up to the sort, parsing is about a third.
     progress.advance("Ingesting", 0, cells.row_count)
@@ -102,9 +104,9 @@ def _build(
             "accounts. Export them as text."
         )
     node_table = None
-    if node_files:
+    if origin.node_files:
         node_table = join_node_table(
-            node_files, data, counts.nodes, session.scratch / "nodes", built
+            origin.node_files, data, counts.nodes, session.scratch / "nodes", built
         )
         progress.say(describe_node_table(node_table, counts.nodes))
 
@@ -122,6 +124,8 @@ def _build(
         categories=len(category_values),
         progress=progress,
     )
+    benchmark = tgb_set.write_negatives(built) if tgb_set else None
+    inputs = (tgb_set or cells).inputs if origin.files else []
     meaning = [parsed.scale.model_dump(), bipartite, list(category_values.values())]
     meaning += filter(None, [classes, node_table and node_table.features])
     arrays = sorted(
@@ -130,7 +134,7 @@ def _build(
     paths = sorted(path for path in built.rglob("*") if path.is_file())
     return Manifest(
         fingerprint=writer.fingerprint(built / NODES, json.dumps(meaning), arrays),
-        synthetic=not data.path,
+        synthetic=not origin.files,
         bipartite=bipartite,
         data=counts,
         time=parsed.scale,
@@ -139,40 +143,8 @@ def _build(
         category_values=category_values,
         classes=classes,
         node_table=node_table,
-        options=_shaping_options(data),
-        inputs=cells.inputs if data.path else [],
+        benchmark=benchmark,
+        options=origin.shaping_options,
+        inputs=inputs,
         files={path.relative_to(built).as_posix(): path.stat().st_size for path in paths},
     )
-
-
-def _shaping_options(data: DataOptions) -> dict[str, Any]:
-    """Files are compared by content instead of by path, which may hold credentials."""
-    unused = {"path", "node_table", "memory_gb"} | ({"seed"} if data.path else set())
-    return data.model_dump(mode="json", exclude=unused, exclude_defaults=True)
-
-
-def _require_same_origin(
-    manifest: Manifest,
-    data: DataOptions,
-    files: list[Location],
-    node_files: list[Location],
-    root: Location,
-) -> None:
-    before, now = manifest.options, _shaping_options(data)
-    changed = [name for name in before | now if before.get(name) != now.get(name)]
-    if manifest.synthetic != (not data.path):
-        origin = "the synthetic bank" if manifest.synthetic else manifest.inputs[0].name
-        difference: str | None = f"it was made from {origin}"
-    elif changed:
-        was, wanted = (options.get(changed[0], "its default") for options in (before, now))
-        difference = f"it was made with data.{changed[0]} set to {was}, not {wanted}"
-    else:
-        node_inputs = manifest.node_table.inputs if manifest.node_table else []
-        difference = first_change(files, manifest.inputs) or first_change(
-            node_files, node_inputs, "data.node_table"
-        )
-    if difference:
-        raise DistgraphError(
-            f"{root}: this store does not match, since {difference}. Set store to a new folder, "
-            "or delete this one to rebuild it."
-        )

@@ -16,6 +16,8 @@ SKIPPED = "skipped.parquet"
 LABELS = "labels.parquet"
 EVENT_LABELS = f"{INDEX}/labels.npy"
 NODE_FEATURES = f"{INDEX}/node_features.npy"
+NEGATIVES = f"{INDEX}/negatives.npy"
+NEGATIVE_OFFSETS = f"{INDEX}/negative_offsets.npy"
 
 
 class Counts(BaseModel, frozen=True):
@@ -37,6 +39,11 @@ class NodeTable(BaseModel, frozen=True):
     inputs: list[InputRecord]
 
 
+class Benchmark(BaseModel, frozen=True):
+    name: str  # as py-tgb spells it
+    cuts: tuple[int, int]  # the first events of validation and of the test
+
+
 class Manifest(BaseModel, frozen=True):
     format_version: int = FORMAT_VERSION
     generation: int = 1
@@ -50,6 +57,7 @@ class Manifest(BaseModel, frozen=True):
     category_values: dict[str, list[str]]  # each category's values, by code
     classes: list[str] | None = None  # the label's values, by code
     node_table: NodeTable | None = None
+    benchmark: Benchmark | None = None
     options: dict[str, Any]  # the data options that shape the content
     inputs: list[InputRecord]  # in reading order; none for the synthetic bank
     files: dict[str, int]  # every other file of the store, with its size

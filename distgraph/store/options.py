@@ -36,6 +36,8 @@ _FILES_ONLY = (
     *("src", "dst", "time", "time_format", "decimal", "placeholders"),
     *("separator", "header", "skip_lines", "encoding"),
 )
+_NOT_FOR_TGB = (*_BANK_ONLY, *_FILES_ONLY, "url", "since", "until", "label")
+_HYDRA_MISSING = "???"
 
 
 class DataOptions(Options):
@@ -43,6 +45,10 @@ class DataOptions(Options):
 
     path: Text | None = None
     """CSV or Parquet: a file, glob, folder or URL. Without it, the synthetic bank."""
+    url: Text | None = Field(None, pattern="^https?://")
+    """A public file to download once and cache, unless data.path is set."""
+    tgb: Literal["tgbl-wiki", "tgbl-coin"] | None = None
+    """A link set to read with py-tgb: downloaded once, unless data.path names its folder."""
     src: Columns | None = None
     """The sender's column, by name or zero-based position; several if the id spans them."""
     dst: Columns | None = None
@@ -110,15 +116,25 @@ class DataOptions(Options):
 
     @model_validator(mode="after")
     def _fits_the_source(self) -> Self:
-        # By value, since a saved configuration spells out every default.
-        for name in _BANK_ONLY if self.path else _FILES_ONLY:
-            if getattr(self, name) != type(self).model_fields[name].default:
-                raise ValueError(
-                    f"data.{name} sizes the synthetic bank, so it cannot go with data.path. "
+        if self.path == _HYDRA_MISSING:
+            raise ValueError("this data has no public file. Set data.path to an export of it")
+        misfits: tuple[str, ...]
+        if self.tgb:
+            misfits, fault = _NOT_FOR_TGB, f"cannot go with {self.tgb}, which is read as it is"
+        elif self.path or self.url:
+            misfits, fault = (
+                _BANK_ONLY,
+                (
+                    "sizes the synthetic bank, so it cannot go with a file. "
                     "To use a part of a file, set data.since or data.until"
-                    if self.path
-                    else f"data.{name} describes a file, so it needs data.path"
-                )
+                ),
+            )
+        else:
+            misfits, fault = _FILES_ONLY, "describes a file, so it needs data.path"
+        # By value, since a saved configuration spells out every default.
+        for name in misfits:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"data.{name} {fault}")
         if not self.node_table and (self.node_id or self.node_features or self.node_categories):
             raise ValueError("data.node_id, node_features and node_categories need data.node_table")
         if self.nodes and self.nodes > self.events:

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from distgraph.errors import DistgraphError
@@ -15,9 +15,21 @@ _UNFINISHED = "unfinished-ingest"
 _OURS = {_UNFINISHED, EVENTS, INDEX, NODES, SKIPPED, LABELS}
 
 
-def sole_writer(root: Location) -> AbstractContextManager[None]:
+@contextmanager
+def sole_writer(root: Location) -> Iterator[None]:
     """Make a second ingest on this machine wait, and then find the store finished."""
-    return locked(Path(root.path)) if root.is_local else nullcontext()
+    if not root.is_local:
+        yield
+        return
+    folder = Path(root.path)
+    is_new = not folder.exists()
+    with locked(folder):
+        try:
+            yield
+        finally:
+            if is_new:
+                with suppress(OSError):  # only a failed ingest leaves it empty
+                    folder.rmdir()
 
 
 @contextmanager
@@ -26,7 +38,7 @@ def workspace(root: Location) -> Iterator[Path]:
     _clear_leftovers(root)
     if root.is_local:
         folder = Path(root.path, _UNFINISHED)
-        folder.mkdir()
+        folder.mkdir(parents=True)
     else:
         folder = Path(tempfile.mkdtemp(prefix="distgraph-"))
     try:

@@ -19,6 +19,8 @@ from distgraph.store.manifest import (
     FORMAT_VERSION,
     INDEX,
     MANIFEST,
+    NEGATIVE_OFFSETS,
+    NEGATIVES,
     NODE_FEATURES,
     NODES,
     Manifest,
@@ -50,6 +52,11 @@ class Store:
         if self.manifest.node_table is None:
             return np.empty((self.manifest.data.nodes, 0), np.float32)
         return self._array(NODE_FEATURES)
+
+    @cached_property
+    def listed_negatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """A benchmark's negative destinations by event: int64 offsets [E+1], and int32 nodes."""
+        return self._array(NEGATIVE_OFFSETS), self._array(NEGATIVES)
 
     def format_time(self, time: int) -> str:
         return self.manifest.time.format(time)

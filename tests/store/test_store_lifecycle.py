@@ -72,7 +72,7 @@ def test_the_input_folder_cannot_be_the_store(desk):
 def test_a_failed_ingest_leaves_nothing(desk):
     store = desk.folder / "store"
     desk.refusal(TEXT + "c,d,never,1,x\n", store=store)
-    assert list(store.iterdir()) == []
+    assert not store.exists()
 
 
 def test_an_ingest_killed_just_before_the_manifest_leaves_no_store_and_can_run_again(desk):

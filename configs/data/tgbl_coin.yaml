@@ -1,0 +1,2 @@
+# The Temporal Graph Benchmark's stablecoin transfers, for protocol=tgb.
+tgb: tgbl-coin

@@ -1,0 +1,3 @@
+# The Temporal Graph Benchmark's Wikipedia edits, for protocol=tgb.
+tgb: tgbl-wiki
+bipartite: true

@@ -1,0 +1,4 @@
+# Edits of pages, labelled by the user's ban (Kumar, Zhang and Leskovec, 2019).
+url: https://snap.stanford.edu/jodie/wikipedia.csv
+bipartite: true
+label: 3 # by position, since copies of the file call it state_label or label
