@@ -12,6 +12,7 @@ from distgraph.store.features import LABEL
 from distgraph.store.index_builder import EventBatch
 
 EVENTS_PER_SHARD = 1 << 20
+_EVENTS_PER_BATCH = 1 << 16  # the index builder makes several copies of a batch's features
 
 
 class ShardWriter:
@@ -29,9 +30,11 @@ class ShardWriter:
 
     def write(self, events: Iterable[pa.RecordBatch]) -> Iterator[EventBatch]:
         for number, shard in enumerate(_in_equal_parts(events)):
-            yield self._write_shard(number, shard)
+            self._write_shard(number, shard)
+            for start in range(0, len(shard), _EVENTS_PER_BATCH):
+                yield self._hashed_batch(shard.slice(start, _EVENTS_PER_BATCH))
 
-    def _write_shard(self, number: int, shard: pa.Table) -> EventBatch:
+    def _write_shard(self, number: int, shard: pa.Table) -> None:
         pq.write_table(
             shard,
             self._folder / f"{number:06}.parquet",
@@ -42,12 +45,14 @@ class ShardWriter:
         if self._labels is not None:
             start = number * EVENTS_PER_SHARD
             self._labels[start : start + len(shard)] = shard[LABEL.name].fill_null(-1).to_numpy()
+
+    def _hashed_batch(self, events: pa.Table) -> EventBatch:
         batch = EventBatch(
-            shard["src"].to_numpy(),
-            shard["dst"].to_numpy(),
-            shard["time"].to_numpy(),
-            _matrix(shard, self._numbers, np.float64, np.nan),
-            _matrix(shard, self._categories, np.int32, -1),
+            events["src"].to_numpy(),
+            events["dst"].to_numpy(),
+            events["time"].to_numpy(),
+            _matrix(events, self._numbers, np.float64, np.nan),
+            _matrix(events, self._categories, np.int32, -1),
         )
         for digest, values in zip(self._hashes, batch, strict=True):
             digest.update(values.ravel().data)

@@ -13,6 +13,8 @@ from distgraph.errors import DistgraphError
 
 # Each thread keeps buffers of its own, which cannot spill.
 _GB_PER_THREAD = 0.25
+# One of them is a whole row group, so a wide table needs short groups.
+_CELLS_PER_ROW_GROUP = 1 << 19
 
 
 def literal(text: object) -> str:
@@ -49,8 +51,9 @@ class Session:
 
     def copy(self, query: str, path: Path, in_order: bool = True) -> int:
         """Write a query's rows to Parquet, and return their count."""
+        rows = _CELLS_PER_ROW_GROUP // len(self.db.sql(query).columns)
         # Left to itself, DuckDB gives up the order wherever it plans a join, as for a long IN.
-        options = f"FORMAT parquet, PRESERVE_ORDER {in_order}"
+        options = f"FORMAT parquet, ROW_GROUP_SIZE {rows}, PRESERVE_ORDER {in_order}"
         return self.row(f"COPY ({query}) TO {literal(path)} ({options})")[0]
 
     def stage(self, name: str, query: str) -> None:
