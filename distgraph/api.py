@@ -84,7 +84,8 @@ def _gathered(options: Settings, more: dict[str, Any], default_out: bool = False
     given = dict(flattened(options or {})) | dict(flattened(more))
     if default_out and given.get("out") is None:
         given["out"] = new_run_name()
-    resolvers = {"out": lasting_path, "store": lasting_path, "data.path": readable_path}
+    resolvers = dict.fromkeys(("out", "store"), lasting_path)
+    resolvers |= dict.fromkeys(("data.path", "data.node_table"), readable_path)
     return given | {key: find(str(given[key])) for key, find in resolvers.items() if given.get(key)}
 
 

@@ -7,7 +7,6 @@ model:
   nef:
     in_messages: true
     in_embedding: true
-    walks: 8
     hops: 1
     bias: decay
     decay: 1.0e-6
@@ -16,5 +15,4 @@ model:
     encoder: lstm
 train:
   learning_rate: 3.0e-4
-  patience: 5
   averaging: 0

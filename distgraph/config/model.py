@@ -16,7 +16,7 @@ class NefOptions(Options):
     """Add a NEF to each first-hop edge of the embedding (the paper's Emb switch)."""
     in_decoder: bool = False
     """Give the decoder the candidate pair's NEF. Messages then reuse it, detached."""
-    walks: int = Field(16, ge=1, le=255)
+    walks: int = Field(8, ge=1, le=255)
     """Walks from each node of a pair."""
     hops: int = Field(2, ge=1, le=8)
     """Steps in a walk."""
@@ -91,6 +91,10 @@ class ModelOptions(Options):
     """Give the embedding a node's counts and ages, and the decoder the pair's."""
     statistics_window: PositiveInt = 256
     """Those counts cover this many of each node's latest events."""
+    path_partners: PositiveInt = 8
+    """A pair's count of three-step paths leaves through this many of each node's latest partners."""
+    path_events: PositiveInt = 16
+    """And follows this many of each such partner's latest events."""
     decoder_input: Literal["embedding", "state"] = "embedding"
     """What the decoder reads of each node."""
     decoder_layers: int = Field(2, ge=2)

@@ -59,7 +59,7 @@ class ProtocolOptions(Options):
 class TrainOptions(Options):
     epochs: PositiveInt = 30
     """The most passes over the training events."""
-    patience: PositiveInt = 3
+    patience: PositiveInt = 5
     """Stop after this many epochs without a better validation score."""
     batch_size: PositiveInt = 200
     """The most events in a step, over all trainers."""

@@ -68,10 +68,14 @@ def class_metrics(log_odds: np.ndarray, labels: np.ndarray) -> Metrics:
 def _fit(inputs: Tensor, labels: np.ndarray, train_end: int, validation_end: int) -> np.ndarray:
     """Return every event's log odds of each class, from the epoch that validates best."""
     targets, validation = torch.tensor(labels, dtype=torch.long), slice(train_end, validation_end)
+    shares = (1 + torch.bincount(targets[:train_end], minlength=int(labels.max()) + 1)) / train_end
+    output = nn.Linear(10, len(shares))
+    # Otherwise, with a rare class, the first epochs spend the hidden units on learning its rarity.
+    output.bias.data = shares.log()
     classifier = nn.Sequential(
         *(nn.Linear(inputs.shape[1], 80), nn.ReLU(), nn.Dropout(_DROPOUT)),
         *(nn.Linear(80, 10), nn.ReLU(), nn.Dropout(_DROPOUT)),
-        nn.Linear(10, int(labels.max()) + 1),
+        output,
     )
     adam = torch.optim.Adam(classifier.parameters(), _LEARNING_RATE, fused=True)
     best, best_auc, best_epoch = classifier, -1.0, 0

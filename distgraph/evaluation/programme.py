@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.boards import Board
 from distgraph.evaluation.metrics import Metrics
-from distgraph.sampling.candidates import CandidateSource, TrainingCandidates
+from distgraph.evaluation.node_labels import LabelBoard
+from distgraph.sampling.candidates import CandidateSource, Positives, TrainingCandidates
 from distgraph.sampling.course import Course, Pass, Stream
 from distgraph.sampling.scales import Scales, fit_scales
 from distgraph.sampling.steps import cut_steps
@@ -110,6 +112,8 @@ class Draft:
         config, train_end = self.config, self.events(stream, "train").stop
         candidates = TrainingCandidates(config.seed, train_end, config.train.historical_share)
         training = self.part(stream, "train", candidates)
+        if self.store.labels is not None:
+            closing = [[self._label_exam(stream, self.store.labels)], *closing]
         course = Course(
             self.store.url,
             config.model,
@@ -123,7 +127,22 @@ class Draft:
         nodes = self.store.index.node_count
         return Programme(course, nodes, training, validation, criterion, closing, facts)
 
+    def _label_exam(self, stream: str, labels: np.ndarray) -> Exam:
+        index, kept = self.index(stream), self._streams[stream].kept
+        _, train_end, validation_end, _ = self._bounds[stream]
+        trained_on = np.zeros(index.node_count, bool)
+        trained_on[index.src[:train_end]] = trained_on[index.dst[:train_end]] = True
+        board = partial(
+            LabelBoard,
+            labels if kept is None else labels[kept],
+            ~trained_on[index.src],
+            (train_end, validation_end),
+            self.config.seed,
+        )
+        test = self.part(stream, "test", Positives())
+        return Exam(test._replace(steps=range(test.steps.stop)), board)
+
     def _scales(self, stream: str, train_end: int) -> Scales:
         return fit_scales(
-            self.index(stream), train_end, self.store.index.node_features, self._seconds_per_tick
+            self.index(stream), train_end, self.store.node_features, self._seconds_per_tick
         )

@@ -71,7 +71,7 @@ def edge_features(edges: Edges[Tensor], one_hot_width: int) -> Tensor:
 
 
 class StatisticsCode(nn.Module):
-    AGE_WIDTH = 16
+    AGE_WIDTH = 32
 
     def __init__(self, counts: int, ages: int, scales: Scales) -> None:
         super().__init__()

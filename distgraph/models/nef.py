@@ -59,8 +59,8 @@ class WholeWalkEncoder(nn.Module):
     def forward(self, walks: Walks[Tensor]) -> Tensor:
         edges = edge_features(walks.hops, self.one_hot_width).flatten(2)
         hops = torch.cat([self.log_age(walks.hops.age), edges, walks.node_features.flatten(2)], -1)
-        # The root makes one visit count for much more than the difference between many and more.
-        counts = walks.counts.flatten(3).float().div_(walks.counts.shape[2]).sqrt_()
+        # A first visit says more than a tenth, so counts saturate.
+        counts = walks.counts.flatten(3).float().add_(1).reciprocal_()
         codes = self.of_hops(gather(hops, walks.ends).flatten(0, 2))
         codes = codes.addmm_(counts.flatten(0, 2), self.of_counts.weight.T).relu_()
         return codes.unflatten(0, counts.shape[:3])

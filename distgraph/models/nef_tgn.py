@@ -13,6 +13,7 @@ from distgraph.models.embedding import Embedder
 from distgraph.models.layers import gather, masked_mean, mlp
 from distgraph.models.nef import NefGenerator
 from distgraph.models.updater import Updater
+from distgraph.sampling.overlap import OVERLAP_AGES, OVERLAP_COUNTS
 from distgraph.sampling.plan import Messages, Plan, SlotWalks
 from distgraph.sampling.scales import Scales
 from distgraph.sampling.statistics import PAIR_AGES, PAIR_COUNTS
@@ -35,7 +36,9 @@ class NefTgn(StreamModel):
 
         inputs = 2 * width + options.nef.width * options.nef.in_decoder
         if options.statistics:
-            self.pair_code = StatisticsCode(PAIR_COUNTS, PAIR_AGES, scales)
+            self.pair_code = StatisticsCode(
+                PAIR_COUNTS + OVERLAP_COUNTS, PAIR_AGES + OVERLAP_AGES, scales
+            )
             inputs += self.pair_code.width
         self.decoder = mlp(inputs, *[width] * (options.decoder_layers - 1), 1)
 

@@ -42,7 +42,13 @@ def results_table(metrics: dict[str, Any]) -> Table:
 def sweep_table(runs: Sequence[dict[str, Any]]) -> Table:
     """One row a run: the options that vary, and its main scores."""
     keys = list(dict.fromkeys(key for run in runs for key in run["options"]))
-    wanted = [("validation", "ap"), ("test", "ap"), ("test", "auc"), ("test", "mrr")]
+    wanted = [
+        ("validation", "ap"),
+        ("validation", "mrr"),
+        ("test", "ap"),
+        ("test", "auc"),
+        ("test", "mrr"),
+    ]
     wanted += [("test_new_pairs", "ap"), ("test_labels", "auc")]
     columns = [
         (key, name)

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from distgraph.sampling.neighbours import NO_NODE
-from distgraph.sampling.random import fold
+from distgraph.sampling.node_table import insert, new_table
 
 
 @njit(cache=True, nogil=True)
@@ -18,11 +18,8 @@ def position_counts(visited: np.ndarray, ends: np.ndarray) -> np.ndarray:
     _, walks, length = visited.shape
     counts = np.zeros((len(ends), 2, walks, length, 2, length), np.uint8)
 
-    # A small hash table, at most a quarter full, which stays in cache from pair to pair.
-    capacity = 1 << int(np.ceil(np.log2(8 * walks * length)))
-    holder = np.empty(capacity, np.int64)
-    held_for_pair = np.full(capacity, -1, np.int64)
-    tally = np.empty((capacity, 2, length), np.uint8)
+    table = new_table(2 * walks * length)
+    tally = np.empty((len(table), 2, length), np.uint8)
     cell_of = np.empty((2, walks, length), np.int64)
 
     for pair in range(len(ends)):
@@ -30,11 +27,8 @@ def position_counts(visited: np.ndarray, ends: np.ndarray) -> np.ndarray:
             node = visited[ends[pair, side], walk, position]
             cell = -1
             if node != NO_NODE:
-                cell = fold(0, node) & (capacity - 1)
-                while held_for_pair[cell] == pair and holder[cell] != node:
-                    cell = (cell + 1) & (capacity - 1)
-                if held_for_pair[cell] != pair:
-                    held_for_pair[cell], holder[cell] = pair, node
+                cell, new = insert(table, node, pair)
+                if new:
                     for at in range(length):
                         tally[cell, 0, at] = tally[cell, 1, at] = 0
                 tally[cell, side, position] += 1

@@ -44,7 +44,7 @@ class Planner:
     def __init__(self, course: Course, trainers: int) -> None:
         self._course, self._trainers = course, trainers
         store = Store.open(course.store)
-        self._features = Features(course.scales, store.index.node_features)
+        self._features = Features(course.scales, store.node_features)
         self._samplers = {
             name: Sampler(course, subset(store.index, stream.kept), self._features)
             for name, stream in course.streams.items()

@@ -11,6 +11,7 @@ from distgraph.sampling.distinct import distinct
 from distgraph.sampling.features import Features
 from distgraph.sampling.messages import latest_messages
 from distgraph.sampling.neighbours import NO_LINK, Links, latest_neighbours
+from distgraph.sampling.overlap import circles, overlap
 from distgraph.sampling.plan import Messages, Pairs, SlotWalks, Statistics, Walks
 from distgraph.sampling.random import Purpose, root_key
 from distgraph.sampling.statistics import node_statistics, pair_statistics
@@ -57,11 +58,14 @@ class Sampler:
         statistics = walks = None
         if self._model.statistics:
             histories, window = self.index.histories, self._model.statistics_window
-            statistics = self._statistics(
-                *pair_statistics(
-                    histories, candidates.src, candidates.dst, time[ends[:, 0]], window
-                )
+            direct = pair_statistics(
+                histories, candidates.src, candidates.dst, time[ends[:, 0]], window
             )
+            around = circles(
+                histories, node, time, window, self._model.path_partners, self._model.path_events
+            )
+            joined = map(np.hstack, zip(direct, overlap(around, node, ends), strict=True))
+            statistics = self._statistics(*joined)
         if self._model.nef.in_decoder:
             walks = self._walks(node, time, ends, epoch)
         label = (candidates.slot == POSITIVE).astype(np.float32)

@@ -53,8 +53,8 @@ def pair_statistics(
 
     Counts, in the source's window and then the destination's: events sent to the other node,
     events received from it, and the recency rank of the latest of either.
-    Ages: the last from source to destination, the last the other way, the pair's instant before
-    its latest, and its first.
+    Ages: the last from source to destination, the last the other way, the gap between the pair's
+    two latest instants, and how far the query is from one more such gap, as in a standing order.
     """
     counts = np.zeros((len(src), PAIR_COUNTS), np.int64)
     ages = np.zeros((len(src), PAIR_AGES), np.int64)
@@ -75,6 +75,6 @@ def pair_statistics(
                         if ages[pair, way ^ side] == 0:
                             ages[pair, way ^ side] = age
                 if ages[pair, 2] == 0 and age > latest:
-                    ages[pair, 2] = age
-                ages[pair, 3] = max(ages[pair, 3], age)
+                    gap = age - latest
+                    ages[pair, 2], ages[pair, 3] = gap, abs(latest - gap)
     return counts, ages

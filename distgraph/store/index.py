@@ -63,10 +63,6 @@ class TemporalIndex:
         return len(self.offsets) - 1
 
     @property
-    def node_features(self) -> np.ndarray:
-        return np.empty((self.node_count, 0), np.float32)
-
-    @property
     def histories(self) -> Histories:
         return Histories(self.offsets, self.entries)
 
