@@ -92,7 +92,7 @@ class ModelOptions(Options):
     statistics_window: PositiveInt = 256
     """Those counts cover this many of each node's latest events."""
     path_partners: PositiveInt = 8
-    """A pair's count of three-step paths leaves through this many of each node's latest partners."""
+    """Counted three-step paths leave through this many of each node's latest partners."""
     path_events: PositiveInt = 16
     """And follows this many of each such partner's latest events."""
     decoder_input: Literal["embedding", "state"] = "embedding"

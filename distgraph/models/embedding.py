@@ -44,18 +44,18 @@ class Embedder(nn.Module):
         """current [U, D]: stored states. own [Q, D]: the queries'. nef [Q, K, width]: first hop."""
         if self.of_node_features is not None:
             static = self.of_node_features(node_features)
-            current, own = current + static[: len(current)], own + gather(static, queries.state)
+            current, own = current + static, own + gather(static, queries.row)
         if self.statistics_code is not None and self.of_statistics is not None:
             own = own + self.of_statistics(self.statistics_code(queries.statistics))
         if self.drift is not None:
             own = own * (1 + self.drift(queries.idle[:, None]))
 
         # From the farthest hop inwards: each layer's output is what the next one attends to.
-        nodes = [own, *(gather(current, hop.state.flatten()) for hop in queries.neighbours)]
+        nodes = [own, *(gather(current, hop.row.flatten()) for hop in queries.neighbours)]
         embeddings = nodes[-1]
         for depth, hop in reversed(list(enumerate(queries.neighbours))):
             keys = [
-                embeddings.unflatten(0, hop.state.shape),
+                embeddings.unflatten(0, hop.row.shape),
                 self.time_code(hop.edges.age),
                 edge_features(hop.edges, self.one_hot_width),
             ]

@@ -47,7 +47,7 @@ class NefTgn(StreamModel):
         own = current
         if plan.pending is not None:
             own = torch.cat([current, self.update(rows["pending"], plan.pending)])
-        own = gather(own, plan.queries.state)
+        own = gather(own, plan.queries.fresh_row)
         states, own_states = self.updater.states(current), self.updater.states(own)
 
         embeddings = None

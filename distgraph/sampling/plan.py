@@ -54,15 +54,16 @@ class Messages(NamedTuple, Generic[Array]):
 class Neighbours(NamedTuple, Generic[Array]):
     """One hop of latest neighbours: n is Q at the first hop, and K times more at each next."""
 
-    state: Array  # int32 [n, K]: into the states
+    row: Array  # int32 [n, K]: into the `current` rows
     edges: Edges[Array]  # [n, K]
     walks: SlotWalks[Array] | None
 
 
 class Queries(NamedTuple, Generic[Array]):
-    """The nodes to embed. States are the `current` rows, then the `pending` rows recomputed."""
+    """The nodes to embed."""
 
-    state: Array  # int32 [Q]: into the states
+    row: Array  # int32 [Q]: into the `current` rows
+    fresh_row: Array  # int32 [Q]: into those and, after them, the `pending` rows once recomputed
     idle: Array  # float32 [Q]: age of the node's latest event
     statistics: Statistics[Array] | None
     neighbours: list[Neighbours[Array]]  # one a hop
@@ -83,7 +84,7 @@ class Writes(NamedTuple, Generic[Array]):
 
     pair: Array  # int32 [W]: that event, into the pairs
     ends: Array  # int32 [W, 2]: the node and the event's other node, into the queries
-    peers: Array  # int32 [W, m]: the other node of each of the message's events, into the states
+    peers: Array  # int32 [W, m]: the other node of each of the message's events, as `current` rows
     messages: Messages[Array]
 
 
@@ -107,7 +108,7 @@ class Plan(NamedTuple, Generic[Array]):
     candidates: Candidates  # the pairs by node and event; they stay on the host
     pairs: Pairs[Array]
     queries: Queries[Array]
-    node_features: Array  # float32 [states, V]
+    node_features: Array  # float32 [U, V]: of the `current` rows
     pending: Messages[Array] | None  # in training: the message behind each `pending` row
     writes: Writes[Array]
     exchange: Exchange[Array]

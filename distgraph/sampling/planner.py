@@ -12,7 +12,7 @@ from distgraph.sampling.course import Course, Pass
 from distgraph.sampling.distinct import distinct
 from distgraph.sampling.features import Features
 from distgraph.sampling.neighbours import NO_LINK, NO_NODE, Links
-from distgraph.sampling.plan import Exchange, Neighbours, Plan, Queries, Writes
+from distgraph.sampling.plan import Exchange, Messages, Neighbours, Plan, Queries, Writes
 from distgraph.sampling.routes import at_owners, distinct_by_owner, owner_order, routes
 from distgraph.sampling.sampler import Sampler, distinct_queries
 from distgraph.store.index_builder import subset
@@ -107,29 +107,17 @@ class Planner:
         hops = context.neighbours(node, time, model.neighbour_hops if embedded else 0)
         updates = updates.take(owner_order(updates.node, self._trainers))
         written = stream.message_links(updates.node, steps, int(steps.bounds[step + 1]))
-        state_nodes, (query_state, peers, *hop_states) = self._rows_of(
+        read, (row, peers, *hop_rows) = self._rows_of(
             node, written.neighbour, *(hop.neighbour for hop in hops)
         )
-        reads, pending = {"current": state_nodes}, None
-
+        reads, pending, fresh_row = {"current": read}, None, row
         if part.epoch:
-            # A query's last message is applied again, with gradient, so that the updater learns.
-            root, root_of_query = distinct_by_owner(node, self._trainers)
-            instant_start = int(np.searchsorted(stream.index.time, steps.first_time[step]))
-            links = stream.message_links(root, steps, instant_start)
-            has_message = links.link[:, 0] != NO_LINK
-            reads["pending"] = root[has_message]
-            links = Links(*(column[has_message] for column in links))
-            pending = stream.messages(reads["pending"], links, part.epoch)
-            recomputed = len(state_nodes) - 1 + has_message.cumsum(dtype=np.int32)
-            query_state = np.where(
-                has_message[root_of_query], recomputed[root_of_query], query_state
-            )
-            state_nodes = np.concatenate([state_nodes, reads["pending"]])
+            reads["pending"], pending, place = self._pending(part, step, node)
+            fresh_row = np.where(place < 0, row, len(read) + place)
 
         neighbours = [
-            Neighbours(state, self._features.edges(context.index, links), None)
-            for state, links in zip(hop_states, hops, strict=True)
+            Neighbours(rows, self._features.edges(context.index, links), None)
+            for rows, links in zip(hop_rows, hops, strict=True)
         ]
         if hops and model.nef.in_embedding:
             walks = context.slot_walks(node, hops[0], time[:, None], part.epoch)
@@ -143,12 +131,13 @@ class Planner:
             candidates=candidates,
             pairs=context.pairs(candidates, ends, node, time, part.epoch),
             queries=Queries(
-                state=query_state,
+                row=row,
+                fresh_row=fresh_row,
                 idle=context.idle(node, time),
                 statistics=context.node_statistics(node, time) if embedded else None,
                 neighbours=neighbours,
             ),
-            node_features=self._features.nodes(state_nodes),
+            node_features=self._features.nodes(read),
             pending=pending,
             writes=Writes(
                 pair=pair.astype(np.int32),
@@ -158,6 +147,22 @@ class Planner:
             ),
         )
         return _Share(finish, reads, updates)
+
+    def _pending(
+        self, part: Pass, step: int, node: np.ndarray
+    ) -> tuple[np.ndarray, Messages[np.ndarray], np.ndarray]:
+        """Training applies each query's last message again, with gradient, so the updater learns.
+
+        Returns the nodes that have one, their messages, and each query's place among them or -1.
+        """
+        stream, steps = self._samplers[part.stream], self._course.streams[part.stream].steps
+        root, root_of_query = distinct_by_owner(node, self._trainers)
+        instant_start = int(np.searchsorted(stream.index.time, steps.first_time[step]))
+        links = stream.message_links(root, steps, instant_start)
+        has_one = links.link[:, 0] != NO_LINK
+        root, links = root[has_one], Links(*(column[has_one] for column in links))
+        place = np.where(has_one, has_one.cumsum(dtype=np.int32) - 1, -1)
+        return root, stream.messages(root, links, part.epoch), place[root_of_query]
 
     def _rows_of(self, *groups: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return the distinct nodes of all groups, and each group as places among them."""

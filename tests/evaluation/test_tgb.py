@@ -5,7 +5,6 @@ import sys
 import numpy as np
 import pytest
 import torch
-from graphs import SMALL, config_of, habitual_events, store_of
 from tgb.linkproppred.dataset import LinkPropPredDataset
 from tgb.linkproppred.evaluate import Evaluator
 from tgb.linkproppred.negative_generator import NegativeEdgeGenerator
@@ -19,6 +18,7 @@ from distgraph.evaluation.protocols import draw_up
 from distgraph.evaluation.tgb import TgbBoard, TgbCandidates
 from distgraph.store import tgb_set
 from distgraph.store.ingest import ingest
+from graphs import SMALL, config_of, habitual_events, store_of
 
 LAYOUTS = {
     "tgbl-wiki": (

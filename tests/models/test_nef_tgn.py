@@ -43,7 +43,7 @@ def test_padding_does_not_reach_an_embedding(last_step):
     assert plan.queries.neighbours[0].edges.real[plan.pairs.ends[0]].sum(1).tolist() == [2, 0]
     for hop in plan.queries.neighbours:
         padding = ~hop.edges.real
-        hop.state[padding], hop.edges.age[padding], hop.edges.values[padding] = 3, 77.0, 50.0
+        hop.row[padding], hop.edges.age[padding], hop.edges.values[padding] = 3, 77.0, 50.0
     assert before.isfinite().all()
     torch.testing.assert_close(embeddings(model, plan, rows), before)
 
