@@ -10,6 +10,8 @@ from distgraph.models.layers import gather, masked_mean, mlp
 from distgraph.sampling.plan import SlotWalks, Walks
 from distgraph.sampling.scales import Scales
 
+_WALKS_IN_CACHE = 512  # on a CPU, the LSTM is twice as fast over so many at a time
+
 
 class NefGenerator(nn.Module):
     """Encodes each anonymous walk of a pair, and pools the codes into [P, width]."""
@@ -112,7 +114,9 @@ class PositionEncoder(nn.Module):
         codes = positions.new_zeros(len(positions), self.width)
         for length in lengths.unique().tolist():
             chosen = (lengths == length).nonzero()[:, 0]
-            _, (last, _) = self.over_positions(gather(positions, chosen)[:, :length])
+            walks = gather(positions[:, :length], chosen)
+            parts = walks.split(_WALKS_IN_CACHE) if walks.is_cpu else [walks]
+            last = torch.cat([self.over_positions(part)[1][0] for part in parts], dim=1)
             codes.index_copy_(0, chosen, torch.cat([last[0], last[1]], dim=1))
         return codes
 
