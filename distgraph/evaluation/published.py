@@ -44,21 +44,24 @@ def historical_negatives(
     stream: TemporalIndex, events: np.ndarray, whole: TemporalIndex, seed: int
 ) -> Candidates:
     """Draw distinct pairs from before each batch that do not recur within its time span."""
-    generator, pairs = np.random.RandomState(seed), whole.src * whole.node_count + whole.dst
-    known, first_seen = np.unique(pairs, return_index=True)
+    generator, pairs = np.random.default_rng(seed), whole.src * whole.node_count + whole.dst
+    first_seen = np.sort(np.unique(pairs, return_index=True)[1])
+    known, known_since = pairs[first_seen], whole.time[first_seen]
     drawn = [pairs[:0]]
     for batch in batches(events):
         first, last = stream.time[batch[[0, -1]]]
         during = pairs[np.searchsorted(whole.time, first) : np.searchsorted(whole.time, last + 1)]
-        past = np.setdiff1d(known[whole.time[first_seen] <= first], during)
-        chosen = generator.choice(past, min(len(past), len(batch)), replace=False)
+        past = known[: np.searchsorted(known_since, first, side="right")]
+        # Enough that a whole batch is left, even if every recurring pair is among them.
+        tried = generator.choice(past, min(len(past), len(batch) + len(during)), replace=False)
+        chosen = tried[~np.isin(tried, during)][: len(batch)]
         drawn += [chosen, _random_pairs(whole, len(batch) - len(chosen), during, generator)]
     src, dst = np.divmod(np.concatenate(drawn), whole.node_count)
     return Candidates(events, np.full_like(events, HISTORICAL), src, dst)
 
 
 def _random_pairs(
-    whole: TemporalIndex, count: int, avoided: np.ndarray, generator: np.random.RandomState
+    whole: TemporalIndex, count: int, avoided: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
     if not count:
         return avoided[:0]

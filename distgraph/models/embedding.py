@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from distgraph.config.model import ModelOptions
 from distgraph.models.codes import TIME_CODES, LogAge, StatisticsCode, edge_features
 from distgraph.models.layers import gather
+from distgraph.sampling.overlap import CIRCLE_SIZES
 from distgraph.sampling.plan import Queries
 from distgraph.sampling.scales import Scales
 from distgraph.sampling.statistics import NODE_AGES, NODE_COUNTS
@@ -19,7 +20,7 @@ class Embedder(nn.Module):
         self.of_node_features = nn.Linear(scales.node_width, width) if scales.node_width else None
         self.statistics_code = self.of_statistics = self.drift = None
         if options.statistics:
-            self.statistics_code = StatisticsCode(NODE_COUNTS, NODE_AGES, scales)
+            self.statistics_code = StatisticsCode(NODE_COUNTS + CIRCLE_SIZES, NODE_AGES, scales)
             self.of_statistics = nn.Linear(self.statistics_code.width, width)
         if options.embedding == "projection":
             self.drift = nn.Sequential(LogAge(scales), nn.Linear(1, width))
@@ -80,7 +81,7 @@ class GraphLayer(nn.Module):
 
     def forward(self, own: Tensor, keys: list[Tensor], real: Tensor) -> Tensor:
         """own [n, D]; keys: the parts of [n, K, key_width]; real: bool [n, K]."""
-        return self.merge(self.skip(own) + self.pool(own, keys, real))
+        return own + self.merge(self.skip(own) + self.pool(own, keys, real))
 
 
 class Attention(nn.Module):

@@ -8,6 +8,7 @@ from numba import njit
 from distgraph.sampling.node_table import find, insert, new_table
 from distgraph.store.index import Histories, entry_at, history_length
 
+CIRCLE_SIZES = 3
 OVERLAP_COUNTS, OVERLAP_AGES = 7, 2
 
 
@@ -54,6 +55,12 @@ def circles(
                 reached += (beyond != node[query]) & (beyond != middle)
         outers[query] = reached
     return Circles(partner, age, events, partners, outer, via, outers)
+
+
+def sizes(around: Circles) -> np.ndarray:
+    """Return int64 [Q, CIRCLE_SIZES]: partners, two-step paths, events with the latest partner."""
+    with_latest = np.where(around.partners > 0, around.events[:, 0], 0)
+    return np.column_stack([around.partners, around.outers, with_latest])
 
 
 @njit(cache=True, nogil=True)

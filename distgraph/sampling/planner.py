@@ -12,7 +12,7 @@ from distgraph.sampling.course import Course, Pass
 from distgraph.sampling.distinct import distinct
 from distgraph.sampling.features import Features
 from distgraph.sampling.neighbours import NO_LINK, NO_NODE, Links
-from distgraph.sampling.plan import Exchange, Messages, Neighbours, Plan, Queries, Writes
+from distgraph.sampling.plan import Exchange, Messages, Neighbours, Pairs, Plan, Queries, Writes
 from distgraph.sampling.routes import at_owners, distinct_by_owner, owner_order, routes
 from distgraph.sampling.sampler import Sampler, distinct_queries
 from distgraph.store.index_builder import subset
@@ -123,18 +123,25 @@ class Planner:
             walks = context.slot_walks(node, hops[0], time[:, None], part.epoch)
             neighbours[0] = neighbours[0]._replace(walks=walks)
 
-        positive = np.flatnonzero(candidates.slot == POSITIVE)
+        of_queries = of_pairs = pair_walks = None
+        if embedded and model.statistics:
+            of_queries, of_pairs = context.statistics(node, time, ends)
+        if model.nef.in_decoder:
+            pair_walks = context.walks(node, time, ends, part.epoch)
+
+        label = (candidates.slot == POSITIVE).astype(np.float32)
+        positive = np.flatnonzero(label)
         pair = positive[np.searchsorted(candidates.event[positive], updates.event)]
         finish = partial(
             Plan,
             scored=scored,
             candidates=candidates,
-            pairs=context.pairs(candidates, ends, node, time, part.epoch),
+            pairs=Pairs(ends, label, candidates.banked, of_pairs, pair_walks),
             queries=Queries(
                 row=row,
                 fresh_row=fresh_row,
                 idle=context.idle(node, time),
-                statistics=context.node_statistics(node, time) if embedded else None,
+                statistics=of_queries,
                 neighbours=neighbours,
             ),
             node_features=self._features.nodes(read),

@@ -5,14 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from distgraph.sampling.anonymise import position_counts
-from distgraph.sampling.candidates import POSITIVE, Candidates
 from distgraph.sampling.course import Course
 from distgraph.sampling.distinct import distinct
 from distgraph.sampling.features import Features
 from distgraph.sampling.messages import latest_messages
 from distgraph.sampling.neighbours import NO_LINK, Links, latest_neighbours
-from distgraph.sampling.overlap import circles, overlap
-from distgraph.sampling.plan import Messages, Pairs, SlotWalks, Statistics, Walks
+from distgraph.sampling.overlap import circles, overlap, sizes
+from distgraph.sampling.plan import Messages, SlotWalks, Statistics, Walks
 from distgraph.sampling.random import Purpose, root_key
 from distgraph.sampling.statistics import node_statistics, pair_statistics
 from distgraph.sampling.steps import Steps
@@ -40,36 +39,17 @@ class Sampler:
         latest = latest_neighbours(self.index.histories, node, time, 1)
         return self._features.seconds(latest.age[:, 0])
 
-    def node_statistics(self, node: np.ndarray, time: np.ndarray) -> Statistics[np.ndarray] | None:
-        if not self._model.statistics:
-            return None
-        window = self._model.statistics_window
-        return self._statistics(*node_statistics(self.index.histories, node, time, window))
-
-    def pairs(
-        self,
-        candidates: Candidates,
-        ends: np.ndarray,
-        node: np.ndarray,
-        time: np.ndarray,
-        epoch: int,
-    ) -> Pairs[np.ndarray]:
-        """Describe the candidates, whose `ends` point into the queries `node` and `time`."""
-        statistics = walks = None
-        if self._model.statistics:
-            histories, window = self.index.histories, self._model.statistics_window
-            direct = pair_statistics(
-                histories, candidates.src, candidates.dst, time[ends[:, 0]], window
-            )
-            around = circles(
-                histories, node, time, window, self._model.path_partners, self._model.path_events
-            )
-            joined = map(np.hstack, zip(direct, overlap(around, node, ends), strict=True))
-            statistics = self._statistics(*joined)
-        if self._model.nef.in_decoder:
-            walks = self._walks(node, time, ends, epoch)
-        label = (candidates.slot == POSITIVE).astype(np.float32)
-        return Pairs(ends, label, candidates.banked, statistics, walks)
+    def statistics(
+        self, node: np.ndarray, time: np.ndarray, ends: np.ndarray
+    ) -> tuple[Statistics[np.ndarray], Statistics[np.ndarray]]:
+        """Describe the queries, and the pairs whose `ends` point into them."""
+        histories, model = self.index.histories, self._model
+        window, (src, dst) = model.statistics_window, ends.T
+        around = circles(histories, node, time, window, model.path_partners, model.path_events)
+        counts, ages = node_statistics(histories, node, time, window)
+        direct = pair_statistics(histories, node[src], node[dst], time[src], window)
+        of_pairs = map(np.hstack, zip(direct, overlap(around, node, ends), strict=True))
+        return self._coded(np.hstack([counts, sizes(around)]), ages), self._coded(*of_pairs)
 
     def message_links(self, node: np.ndarray, steps: Steps, stop: int) -> Links:
         count = self._model.events_per_message
@@ -91,9 +71,9 @@ class Sampler:
         first, place = distinct(ends[:, 0].astype(np.int64), ends[:, 1].astype(np.int64))
         pair = np.zeros(real.shape, np.int32)
         pair[real] = place + 1
-        return SlotWalks(pair, self._walks(root, root_time, ends[first], epoch))
+        return SlotWalks(pair, self.walks(root, root_time, ends[first], epoch))
 
-    def _walks(
+    def walks(
         self, root: np.ndarray, time: np.ndarray, ends: np.ndarray, epoch: int
     ) -> Walks[np.ndarray]:
         nef, key = self._model.nef, root_key(self._course.seed, Purpose.WALKS, epoch)
@@ -109,7 +89,7 @@ class Sampler:
             counts=position_counts(visited, ends),
         )
 
-    def _statistics(self, counts: np.ndarray, ages: np.ndarray) -> Statistics[np.ndarray]:
+    def _coded(self, counts: np.ndarray, ages: np.ndarray) -> Statistics[np.ndarray]:
         return Statistics(np.log1p(counts.astype(np.float32)), self._features.seconds(ages))
 
     @cached_property

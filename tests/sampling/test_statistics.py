@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distgraph.sampling.overlap import circles, overlap
+from distgraph.sampling.overlap import circles, overlap, sizes
 from distgraph.sampling.statistics import node_statistics, pair_statistics
 from graphs import history_of, index_of, streams
 
@@ -79,5 +79,6 @@ def test_overlap_matches_plain_sets(events, src, dst, time, window, fan, reach):
         ]
         expected += [len(beyond), sum(far in tally[1 - side] for far in beyond)]
     assert counts[1].tolist() == expected
+    assert sizes(around)[0, [0, 2]].tolist() == [len(tally[0]), next(iter(tally[0].values()), 0)]
     both = [[age[0][partner], age[1][partner]] for partner in common]
     assert ages[1].tolist() == min(both, key=max, default=[0, 0])
