@@ -32,7 +32,10 @@ def main(job: str | None = None, arguments: Sequence[str] | None = None) -> None
     except DistgraphError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
-        print("\nInterrupted.", file=sys.stderr)
+        print(
+            "\nInterrupted. To resume a run, repeat its command with out=ITS_FOLDER.",
+            file=sys.stderr,
+        )
         sys.exit(130)
 
 

@@ -1,7 +1,9 @@
 """The files of a run, on any file system that fsspec knows."""
 
 import json
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import yaml
@@ -9,7 +11,7 @@ import yaml
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.options import flattened
-from distgraph.store.location import Location, without_credentials
+from distgraph.store.location import Location, locked, without_credentials
 from distgraph.store.store import Store
 
 FORMAT_VERSION = 1
@@ -18,6 +20,7 @@ CONFIG = "config.yaml"
 LOSSES = "losses.csv"
 METRICS = "metrics.json"  # written last: a run that has it is finished
 REPORT = "report.html"
+SWEEP = "sweep.json"
 STORE = "store"
 ORIGIN = "checkpoints/origin.json"
 CHECKPOINT = "checkpoints/latest.safetensors"
@@ -63,6 +66,15 @@ class RunFolder:
     def write_json(self, name: str, content: Any) -> None:
         self.write(name, json.dumps(content, indent=2) + "\n")
 
+    def sole_use(self) -> AbstractContextManager[None]:
+        """Keep a second process on this machine out of the folder."""
+        location = Location.of(self.url)
+        if not location.is_local:
+            return nullcontext()
+        with location.explaining_failure("use it as out"):
+            Path(location.path).mkdir(parents=True, exist_ok=True)
+        return locked(Path(location.path), wait=False)
+
     def require_unfinished(self) -> None:
         if self.has(METRICS):
             raise DistgraphError(f"{self} holds a finished run. Set out to a new folder.")
@@ -91,6 +103,9 @@ class RunFolder:
         """Record what the run is, after checking that any checkpoint here belongs to it."""
         if self.has(CHECKPOINT):
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
+        if self.has(FINAL):  # a killed run's shards may be of another number of trainers
+            final = Location.of(self / FINAL)
+            final.fs.rm(final.path, recursive=True)
         origin = {"format_version": FORMAT_VERSION, "store_fingerprint": store.manifest.fingerprint}
         self.write_json(ORIGIN, origin)
         text = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

@@ -33,6 +33,7 @@ def error_of(*arguments):
         ("cluster.trainers=2", "need cluster=ray"),
         ("protocol.node_mask=0.5", "need protocol=paper"),
         ("model.factory=nowhere.Model", "cannot import nowhere.Model"),
+        ("model.arguments.depth=3", "unexpected keyword argument 'depth'"),
         ("payments.csv", "Expected key=value"),
     ],
 )
@@ -102,6 +103,9 @@ def test_a_multirun_trains_each_combination_once(tmp_path, capsys):
     assert "Epoch 1" in capsys.readouterr().out
     main("train", [*arguments, *QUICK])
     assert "Epoch 1" not in capsys.readouterr().out
+    assert "holds a run with seeds=1" in error_of("train", *arguments, *QUICK, "seeds=2")
+    main("train", [*arguments, *QUICK, "model=edgebank,tgn"])
+    assert len(json.loads((tmp_path / "sweep.json").read_text())) == 6
 
 
 def test_bench_times_both_models_against_the_peers_best(tmp_path):

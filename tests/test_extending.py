@@ -8,10 +8,11 @@ import pytest
 
 import distgraph
 from distgraph.config.compose import choices
-from graphs import SMALL, file_of, habitual_events
+from distgraph.config.sweep import variations
+from graphs import SMALL, config_of, file_of, habitual_events
 
 EXAMPLE = Path(__file__).parents[1] / "examples/own_model"
-RUNS = {"ablation": 7, "baselines": 5, "learning_curve": 18, "masking": 24, "nef_width": 3}
+RUNS = {"ablation": 7, "baselines": 5, "learning_curve": 20, "masking": 24, "nef_width": 3}
 RUNS |= {"walk_count": 5, "walk_depth": 3, "walks_and_counts": 4}
 
 
@@ -55,3 +56,21 @@ def test_an_option_on_the_command_line_replaces_an_experiments_axis(tmp_path):
     }
     runs = distgraph.train(options, experiment="masking", out=tmp_path, quiet=True)["runs"]
     assert [run["metrics"]["model"] for run in runs] == ["edgebank"] * 6
+
+
+def test_an_option_on_the_command_line_also_holds_within_an_axis_of_option_sets():
+    runs = variations({"experiment": "walks_and_counts", "model.statistics": "false"}, False, None)
+    assert [run["model.nef.in_decoder"] for run in runs] == [True, False]
+    assert not any("model.statistics" in run for run in runs)
+
+
+def test_the_learning_curve_learns_from_growing_chunks(tmp_path):
+    path = file_of(tmp_path, habitual_events(1042))
+    options = SMALL | {"data.path": path, "model": "tgn", "train.batch_size": 100}
+    runs = distgraph.train(options, experiment="learning_curve", out=tmp_path, quiet=True)["runs"]
+    assert [run["metrics"]["steps"] for run in runs] == list(range(1, 11))
+
+
+def test_a_name_among_nested_options_chooses_that_file():
+    config = config_of({"model.name": "tgn", "protocol.name": "dyglib"})
+    assert (config.model.statistics, config.protocol.test_share) == (False, 0.15)

@@ -1,5 +1,5 @@
 # @package _global_
-# The paper's Figure 3: learn from more and more chunks of 400 batches of 512 events.
+# The paper's Figure 3: learn from more and more chunks. Each is a tenth, as on its 2M events.
 protocol:
   validation_share: 0.02
   test_share: 0.02
@@ -8,4 +8,4 @@ train:
   epochs: 1
 sweep:
   model: tgn,nef_tgn
-  train.events: range(204800,2048000,204800)
+  train.share: 0.1,0.2,0.3,0.4,0.5,0.6,0.7,0.8,0.9,1.0

@@ -40,11 +40,8 @@ def local_engine(config: RunConfig, programme: Programme, progress: Progress) ->
         future = samplers.submit(planner.chunk, chunk)
         return lambda: future.result()[0]
 
-    # Sampling takes a fifth of the work, which on a small machine does not earn a core of its own.
-    cores = torch.get_num_threads()
-    threads = cores - min(cluster.samplers, cores // 4)
     try:
-        with torch_threads(cluster.threads or threads):
+        with torch_threads(cluster.threads_among(torch.get_num_threads(), trainers=1)):
             yield Engine(config, programme, group, request, progress)
     finally:
         samplers.shutdown(cancel_futures=True)

@@ -16,7 +16,7 @@ import torch
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from distgraph.cluster.ray_relay import Mailbox, RelayedProgress, deliver
-from distgraph.cluster.ray_session import Allotment, allot, ray_session
+from distgraph.cluster.ray_session import allot, cores_of_this_node, ray_session
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
@@ -59,15 +59,15 @@ def launch(
         )
         mailbox = start(Mailbox, 0)
         samplers = [
-            start(SamplerActor, allotment.sampler_cpus, programme.course, cluster.trainers)
+            start(SamplerActor, allotment.cpus, programme.course, cluster.trainers)
             for _ in range(cluster.samplers)
         ]
         trainer = ray.train.torch.TorchTrainer(
-            partial(_work, config, ray.put(programme), folder, allotment, samplers, mailbox),
+            partial(_work, config, ray.put(programme), folder, samplers, mailbox),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=cluster.trainers,
                 use_gpu=allotment.gpus,
-                resources_per_worker={"CPU": allotment.trainer_cpus},
+                resources_per_worker={"CPU": allotment.cpus},
             ),
             run_config=storage,
         )
@@ -78,13 +78,13 @@ def _work(
     config: RunConfig,
     programme: Any,
     folder: RunFolder,
-    allotment: Allotment,
     samplers: list[Any],
     mailbox: Any,
 ) -> None:
     """One trainer. All of them ask the samplers in the same turn, so a chunk is planned once."""
-    torch.set_num_threads(allotment.threads)
-    group, turns = Group.joined(ray.train.torch.get_device()), cycle(samplers)
+    beside = ray.train.get_context().get_local_world_size()
+    torch.set_num_threads(config.cluster.threads_among(cores_of_this_node(), beside))
+    group, turns = Group.joined(ray.train.torch.get_device(), beside), cycle(samplers)
 
     def request(chunk: Pass) -> Callable[[], list[Plan[np.ndarray]]]:
         return partial(ray.get, next(turns).plans.remote(chunk, group.rank))

@@ -28,9 +28,9 @@ class RelayedProgress(Progress):
     def __init__(self, mailbox: Any) -> None:
         self._mailbox, self._posted = mailbox, 0.0
 
-    def advance(self, task: str, done: int, total: int, note: str = "") -> None:
+    def advance(self, task: str, done: int, total: int) -> None:
         if done in (0, total) or time.monotonic() > self._posted + _SECONDS_BETWEEN_POSTS:
-            self._mailbox.post.remote("advance", (task, done, total, note))
+            self._mailbox.post.remote("advance", (task, done, total))
             self._posted = time.monotonic()
 
     def say(self, text: str) -> None:

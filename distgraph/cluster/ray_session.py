@@ -1,74 +1,80 @@
 """Joins or starts a Ray cluster, and shares out its resources."""
 
 import logging
+import math
 import os
 import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-from unittest.mock import patch
 
 import ray
 
 from distgraph.config.run import ClusterOptions
 from distgraph.errors import DistgraphError
+from distgraph.store.location import without_credentials
+
+_connect = partial(ray.init, logging_level=logging.ERROR, log_to_driver=False)
 
 
 class Allotment(NamedTuple):
     gpus: bool  # one for each trainer
-    threads: int  # for each trainer
-    trainer_cpus: float
-    sampler_cpus: float
+    cpus: float  # for each trainer and each sampler
 
 
 @contextmanager
 def ray_session(cluster: ClusterOptions) -> Iterator[None]:
     """Leave a connection that the caller already has as it is."""
-    if ray.is_initialized():
-        yield
-        return
     address = cluster.address or os.environ.get("RAY_ADDRESS")
-    try:
-        if address is None:
-            _start_private_cluster()
-        else:
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
-        raise DistgraphError(
-            f"Cannot reach Ray at {address or 'this machine'}: {error}\nCheck cluster.address."
-        ) from None
-    try:
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.enter_context(_joined(address) if address else _private_cluster())
         yield
-    finally:
-        ray.shutdown()
 
 
-def _start_private_cluster() -> None:
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    try:
+        context = _connect(address)
+    except (ConnectionError, ValueError) as error:
+        fault = without_credentials(f"Cannot reach Ray at {address}: {error}")
+        raise DistgraphError(f"{fault}\nCheck cluster.address.") from None
+    with context:
+        yield
+
+
+@contextmanager
+def _private_cluster() -> Iterator[None]:
     """Start Ray on this machine, such that it calls no outside address.
 
     Even with usage statistics off, a head posts one report, and probes the cloud metadata
-    addresses unless its home folder holds a cluster file.
+    addresses unless its home folder holds a cluster file. So the head gets a home of its own.
     """
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    workers_environment = {"env_vars": {"HOME": str(Path.home())}}
-    home = Path(tempfile.gettempdir(), f"distgraph-ray-home-{os.getuid()}")
-    home.mkdir(mode=0o700, exist_ok=True)
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    quiet = {
-        "HOME": str(home),
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-    }
-    with patch.dict(os.environ, quiet):
-        ray.init(
-            "local",
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            runtime_env=workers_environment,
-        )
+    workers = {"env_vars": {"HOME": str(Path.home())}}
+    token = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
+    with tempfile.TemporaryDirectory() as home, _environment(RAY_AUTH_TOKEN=token):
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        with _environment(
+            HOME=home, RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/"
+        ):
+            context = _connect("local", include_dashboard=False, runtime_env=workers)
+        with context:
+            yield
+
+
+@contextmanager
+def _environment(**values: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def allot(cluster: ClusterOptions) -> Allotment:
@@ -83,12 +89,11 @@ def allot(cluster: ClusterOptions) -> Allotment:
         )
     if not cpus:
         raise DistgraphError("The Ray cluster has no CPUs. Add a worker node, and submit again.")
-    sizes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
-    fair = min((cpus - cluster.samplers) // cluster.trainers, min(filter(None, sizes)) // 2)
-    threads = cluster.threads or (1 if use_gpus else max(1, int(fair)))
-    # On a cluster with fewer cores than processes, such as a laptop, they share.
-    share = cpus / (threads * cluster.trainers + cluster.samplers)
-    if share >= 1:
-        return Allotment(use_gpus, threads, min(threads, max(sizes)), 1)
-    part = min(share, 1 / -(-(cluster.trainers + cluster.samplers) // cpus))
-    return Allotment(use_gpus, threads, int(part * 100) / 100, int(part * 100) / 100)
+    # With fewer cores than processes, as on a laptop, they share. Ray counts in ten-thousandths.
+    to_a_core = math.ceil((cluster.trainers + cluster.samplers) / cpus)
+    return Allotment(use_gpus, 10_000 // to_a_core / 10_000)
+
+
+def cores_of_this_node() -> int:
+    own = ray.get_runtime_context().get_node_id()
+    return next(int(node["Resources"]["CPU"]) for node in ray.nodes() if node["NodeID"] == own)

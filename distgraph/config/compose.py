@@ -35,7 +35,10 @@ def compose(
     Only the choice of files goes through Hydra's override grammar. Values are set as they are,
     so that a path or a column name may hold any character.
     """
-    tree = compose_files(job, options, config_dir)
+    # `model={"name": "tgn", ...}` must choose the file too, and not only relabel the default.
+    named = {group: options.get(f"{group}.name") for group in GROUPS if job == "train"}
+    files = {group: name for group, name in named.items() if name in choices(group, config_dir)}
+    tree = compose_files(job, files | dict(options), config_dir)
     tree.pop("sweep", None)
     for key, value in options.items():
         if key not in GROUPS:

@@ -46,9 +46,12 @@ class NefOptions(Options):
         return self.in_messages and not self.in_decoder
 
     @model_validator(mode="after")
-    def _check_width(self) -> Self:
+    def _check_sizes(self) -> Self:
         if self.encoder == "lstm" and self.width % 2:
             raise ValueError("model.nef.width must be even: each LSTM direction takes half")
+        # A position's counts are packed into one int64.
+        if self.encoder != "mlp" and (self.walks + 1) ** (self.hops + 1) >= 2**63:
+            raise ValueError("model.nef.walks and model.nef.hops are too many; lower either")
         return self
 
 

@@ -1,5 +1,6 @@
 """The options of a training run."""
 
+import secrets
 from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Annotated, Literal, Self
@@ -21,12 +22,12 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 def new_run_name() -> str:
-    return f"runs/{datetime.now(UTC):%Y%m%d-%H%M%S}"
+    return f"runs/{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
 class ProtocolOptions(Options):
     name: Literal["holdout", "paper", "dyglib", "tgb"] = "holdout"
-    """How events are split and scored."""
+    """How events are split and scored; set by protocol=NAME."""
     validation_share: Share = 0.1
     """Share of the events that validate."""
     test_share: Share = 0.1
@@ -42,7 +43,7 @@ class ProtocolOptions(Options):
     inductive: bool = False
     """Score events with one hidden node, not those with none (paper)."""
     masking: Literal["text", "reference"] = "text"
-    """Mask as the paper's text says, or as its authors' code does (paper)."""
+    """Mask as the paper's text says, or as its authors' code, whose test_share is 0.2 (paper)."""
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
@@ -61,14 +62,14 @@ class TrainOptions(Options):
     """The most passes over the training events."""
     patience: PositiveInt = 5
     """Stop after this many epochs without a better validation score."""
-    batch_size: PositiveInt = 200
+    batch_size: int = Field(200, gt=0, le=2**26)
     """The most events in a step, over all trainers."""
-    batch_seconds: PositiveFloat | None = None
+    batch_seconds: float | None = Field(None, gt=0, le=1e9)
     """Also end a step with each time window of this length."""
     max_steps: PositiveInt | None = None
     """End training after this many steps."""
-    events: PositiveInt | None = None
-    """Learn from only this many events, the first; memory still takes in the rest."""
+    share: float = Field(1.0, gt=0, le=1)
+    """Learn from only this share of the training events, the first; memory takes in the rest."""
     learning_rate: PositiveFloat = 1e-3
     """Adam's."""
     averaging: Share = 0.99
@@ -99,6 +100,10 @@ class ClusterOptions(Options):
     """CPU threads for each trainer. Default: its share of the cores that samplers leave."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where trainers compute; auto takes GPUs if there are any."""
+
+    def threads_among(self, cores: int, trainers: int) -> int:
+        """Sampling is about a quarter of the work, so on a small machine it gets no core apart."""
+        return self.threads or max(1, (cores - min(self.samplers, cores // 4)) // trainers)
 
     @model_validator(mode="after")
     def _check_launcher(self) -> Self:
@@ -139,7 +144,7 @@ class IngestConfig(Options):
 class BenchConfig(Options):
     out: Location = Field(default_factory=new_run_name)
     """The folder for bench.json. Default: runs/DATE-TIME."""
-    batch_size: PositiveInt = 200
+    batch_size: int = Field(200, gt=0, le=2**26)
     """Events in a step, for every contender."""
     rounds: PositiveInt = 5
     """Timed passes for each contender, taken in turns; the median counts."""
@@ -147,3 +152,9 @@ class BenchConfig(Options):
     """The most events in a pass."""
     data: DataOptions = DataOptions()
     cluster: ClusterOptions = ClusterOptions()
+
+    @model_validator(mode="after")
+    def _check_local(self) -> Self:
+        if self.cluster.name != "local":
+            raise ValueError("bench runs in one process, so cluster.name must be local")
+        return self

@@ -11,7 +11,7 @@ from distgraph.config.compose import compose_files
 from distgraph.errors import DistgraphError
 
 # Commas in these are part of the value.
-_NEVER_SWEPT = ("out", "store", "data.")
+_NEVER_SWEPT = ("out", "store", "data.", "cluster.address")
 
 
 def variations(
@@ -21,17 +21,20 @@ def variations(
 
     An experiment file lists its axes under `sweep`, and `multirun` adds those of the command
     line. An axis is a key with values in Hydra's sweep syntax, or a name with a list of option
-    sets. An option on the command line replaces the axis of that name.
+    sets. An option on the command line is not varied.
     """
     axes = compose_files("train", _experiment_of(options), config_dir).get("sweep", {})
-    axes = {key: values for key, values in axes.items() if key not in options}
+    steps = [_option_sets(key, values) for key, values in axes.items()]
     steps = [
-        values if isinstance(values, list) else _steps(key, values) for key, values in axes.items()
+        [{k: v for k, v in step.items() if k not in options} for step in axis] for axis in steps
     ]
     if multirun:
-        swept = (_steps(key, text) for key, text in options.items() if _may_sweep(key, text))
-        steps += [axis for axis in swept if len(axis) > 1]
-    return [{key: value for step in run for key, value in step.items()} for run in product(*steps)]
+        swept = {
+            key: _option_sets(key, text) for key, text in options.items() if _may_sweep(key, text)
+        }
+        steps += [axis for key, axis in swept.items() if axis != [{key: options[key]}]]
+    runs = [{key: value for step in run for key, value in step.items()} for run in product(*steps)]
+    return [run for at, run in enumerate(runs) if run not in runs[:at]]
 
 
 def _experiment_of(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,10 +45,14 @@ def _may_sweep(key: str, value: Any) -> bool:
     return isinstance(value, str) and not key.startswith(_NEVER_SWEPT)
 
 
-def _steps(key: str, text: str) -> list[dict[str, Any]]:
+def _option_sets(key: str, axis: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if isinstance(axis, list):
+        return axis
     try:
-        override = OverridesParser.create().parse_override(f"{key}={text}")
-        values = override.sweep_string_iterator() if override.is_sweep_override() else [text]
-        return [{key: value} for value in values]
-    except HydraException:
-        raise DistgraphError(f"{key}={text} is no sweep. Write 1,2,3 or range(1,4).") from None
+        override = OverridesParser.create().parse_override(f"{key}={axis}")
+        values = list(override.sweep_string_iterator()) if override.is_sweep_override() else [axis]
+    except (HydraException, ValueError):
+        values = []
+    if not values:
+        raise DistgraphError(f"{key}={axis} is no sweep. Write 1,2,3 or range(1,4).")
+    return [{key: None if value == "null" else value} for value in values]

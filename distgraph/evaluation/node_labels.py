@@ -11,23 +11,27 @@ from distgraph.evaluation.boards import Scored, Total
 from distgraph.evaluation.metrics import Metrics, of_scores
 
 _BATCH, _LEARNING_RATE, _DROPOUT, _MOST_EPOCHS, _PATIENCE = 200, 5e-4, 0.1, 100, 5
+_MOST_EVENTS = 1_000_000
 
 
 class LabelBoard:
-    """Keeps one embedding for each labelled event, so its memory grows with their number."""
+    """Keeps the embeddings of the labelled events, or of a seeded sample of a million."""
 
     def __init__(
         self, labels: np.ndarray, new_source: np.ndarray, cuts: tuple[int, int], seed: int
     ) -> None:
         """labels: int [E], -1 if blank. new_source: bool [E], for sources absent from training."""
         self._events = np.flatnonzero(labels >= 0)
+        if len(self._events) > _MOST_EVENTS:
+            sample = np.random.default_rng(seed).choice(self._events, _MOST_EVENTS, replace=False)
+            self._events = np.sort(sample)
         self._labels, self._new_source = labels[self._events], new_source[self._events]
         self._cuts, self._seed = np.searchsorted(self._events, cuts).tolist(), seed
         self._embeddings = np.empty((0, 0), np.float32)
 
     def add(self, scored: Scored) -> None:
         embeddings, event = scored.src_embeddings(), scored.pairs.event
-        if not self._embeddings.size:
+        if len(self._embeddings) != len(self._events):
             self._embeddings = np.zeros((len(self._events), embeddings.shape[1]), np.float32)
         if len(self._events):
             row = np.searchsorted(self._events, event).clip(max=len(self._events) - 1)
@@ -35,10 +39,12 @@ class LabelBoard:
             self._embeddings[row[labelled]] = embeddings[labelled]
 
     def summary(self, total: Total) -> dict[str, Metrics]:
-        inputs, (train_end, validation_end) = torch.from_numpy(total(self._embeddings)), self._cuts
+        train_end, validation_end = self._cuts
         if len(np.unique(self._labels[:train_end])) < 2:
-            reason = "the training events have fewer than two classes"
-            return {"test_labels": {"auc": None, "events": 0, "undefined": reason}}
+            return _undefined("the training events have fewer than two classes")
+        if not self._embeddings.size:
+            return _undefined("the model has no embeddings")
+        inputs = torch.from_numpy(total(self._embeddings))
         known = inputs[:train_end]
         inputs = (inputs - known.mean(0)) / known.std(0).clamp(min=1e-6)
         with torch.random.fork_rng(devices=[]):
@@ -52,6 +58,10 @@ class LabelBoard:
             "test_labels_new_nodes": test & self._new_source,
         }
         return {key: class_metrics(odds[rows], self._labels[rows]) for key, rows in sets.items()}
+
+
+def _undefined(reason: str) -> dict[str, Metrics]:
+    return {"test_labels": {"auc": None, "events": 0, "undefined": reason}}
 
 
 def class_metrics(log_odds: np.ndarray, labels: np.ndarray) -> Metrics:

@@ -20,6 +20,8 @@ from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import subset
 from distgraph.store.store import Store
 
+_PAIRS_PER_EVENT = 4  # twice a training step's, which also has gradients to keep
+
 
 class Exam(NamedTuple):
     part: Pass
@@ -119,6 +121,7 @@ class Draft:
             config.model,
             self._scales(stream, train_end),
             config.seed,
+            _PAIRS_PER_EVENT * config.train.batch_size,
             self._streams,
             self._sources,
         )

@@ -1,5 +1,6 @@
 """Trains the runs of a sweep in turn, and tabulates them."""
 
+import json
 from typing import Any
 from urllib.parse import quote
 
@@ -8,7 +9,7 @@ from distgraph.evaluation.metrics import Metrics
 from distgraph.jobs.train import open_store, train_on
 from distgraph.progress import Progress
 from distgraph.reporting.summary import aligned, sweep_table
-from distgraph.run_folder import STORE, RunFolder
+from distgraph.run_folder import STORE, SWEEP, RunFolder
 
 
 def sweep(runs: list[tuple[dict[str, Any], RunConfig]], progress: Progress) -> Metrics:
@@ -23,7 +24,9 @@ def sweep(runs: list[tuple[dict[str, Any], RunConfig]], progress: Progress) -> M
         store = open_store(config, folder / store_name, progress)
         results.append({"options": varied, "metrics": train_on(store, config, own, progress)})
 
-    table = sweep_table(results)
-    folder.write_json("sweep.json", results)
-    progress.say(f"\n{aligned(table)}\nResults are in {folder}")
+    earlier = json.loads(folder.read(SWEEP)) if folder.has(SWEEP) else []
+    folder.write_json(
+        SWEEP, list({run["metrics"]["out"]: run for run in earlier + results}.values())
+    )
+    progress.say(f"\n{aligned(sweep_table(results))}\nResults are in {folder}")
     return {"out": str(folder), "runs": results}

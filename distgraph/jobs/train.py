@@ -20,7 +20,7 @@ _LAUNCHERS = {"local": "distgraph.cluster.local", "ray": "distgraph.cluster.ray_
 def train(config: RunConfig, progress: Progress) -> Metrics:
     folder = RunFolder.at(config.out)
     folder.require_unfinished()
-    model_class(config.model.factory)  # a mistake here should not wait for the ingest
+    model_class(config.model)  # a mistake here should not wait for the ingest
     return train_on(open_store(config, folder / STORE, progress), config, folder, progress)
 
 
@@ -31,27 +31,41 @@ def open_store(config: RunConfig, default: str, progress: Progress) -> Store:
 
 
 def train_on(store: Store, config: RunConfig, folder: RunFolder, progress: Progress) -> Metrics:
-    """Train each seed that has not finished yet."""
-    if config.seeds == 1:
-        return folder.finished(config, store) or _train_once(config, store, folder, progress)
+    """Return the run's metrics, after training whatever of it has not finished yet."""
+    config = config.model_copy(update={"out": folder.url, "store": store.url})
+    with folder.sole_use():
+        if finished := folder.finished(config, store):
+            return finished
+        folder.require_unfinished()
+        folder.begin(config, store)
+        run = _train_once if config.seeds == 1 else _train_each_seed
+        metrics = run(store, config, folder, progress) | {"out": str(folder)}
+        folder.write(REPORT, render_report(metrics, folder.losses(), folder.read(CONFIG).decode()))
+        folder.write_json(METRICS, metrics)
+    progress.say(f"{summary(metrics)}\nResults are in {folder}")
+    return metrics
+
+
+def _train_each_seed(
+    store: Store, config: RunConfig, folder: RunFolder, progress: Progress
+) -> Metrics:
     runs = []
     for seed in range(config.seed, config.seed + config.seeds):
         once = config.model_copy(update={"seed": seed, "seeds": 1})
         runs.append(train_on(store, once, RunFolder(folder / f"seed-{seed}"), progress))
-    return _conclude(over_seeds(runs), folder, progress)
+    return over_seeds(runs)
 
 
-def _train_once(config: RunConfig, store: Store, folder: RunFolder, progress: Progress) -> Metrics:
+def _train_once(store: Store, config: RunConfig, folder: RunFolder, progress: Progress) -> Metrics:
     programme = draw_up(store, config)
-    config = config.model_copy(update={"out": folder.url, "store": store.url})
-    folder.begin(config, store)
     sizes = programme.facts["protocol"]
     progress.say(
         f"Protocol {sizes['name']}: {sizes['train']:,} events to train on, "
         f"{sizes['validation']:,} to validate, {sizes['test']:,} to test"
     )
+    progress.say(f"Training {config.model.name} in {folder}")
     launch = import_module(_LAUNCHERS[config.cluster.name]).launch  # a local run imports no Ray
-    metrics = {
+    return {
         "model": config.model.name,
         "seed": config.seed,
         "data": store.manifest.data.model_dump(),
@@ -59,12 +73,3 @@ def _train_once(config: RunConfig, store: Store, folder: RunFolder, progress: Pr
         **programme.facts,
         **launch(config, programme, folder, progress),
     }
-    folder.write(REPORT, render_report(metrics, folder.losses(), folder.read(CONFIG).decode()))
-    return _conclude(metrics, folder, progress)
-
-
-def _conclude(metrics: Metrics, folder: RunFolder, progress: Progress) -> Metrics:
-    metrics = metrics | {"out": str(folder)}
-    folder.write_json(METRICS, metrics)
-    progress.say(f"{summary(metrics)}\nResults are in {folder}")
-    return metrics

@@ -16,10 +16,11 @@ class Group:
     device: torch.device
     rank: int = 0
     size: int = 1
+    on_this_machine: int = 1
 
     @classmethod
-    def joined(cls, device: torch.device) -> Self:
-        return cls(device, dist.get_rank(), dist.get_world_size())
+    def joined(cls, device: torch.device, on_this_machine: int) -> Self:
+        return cls(device, dist.get_rank(), dist.get_world_size(), on_this_machine)
 
     @property
     def leads(self) -> bool:
@@ -32,9 +33,6 @@ class Group:
 
     def total(self, values: np.ndarray) -> np.ndarray:
         return self.sum_(torch.tensor(values, device=self.device)).cpu().numpy()
-
-    def barrier(self) -> None:
-        self.total(np.zeros(1))
 
     def all_to_all(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
         """Send each trainer its run of `rows`, and return theirs, joined in rank order."""

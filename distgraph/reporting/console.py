@@ -20,7 +20,7 @@ class ConsoleProgress(Progress):
         self._task, self._started, self._shown = "", 0.0, 0.0
         self._pause = _SECONDS_BETWEEN_LINES if bar.disable else _SECONDS_BETWEEN_DRAWS
 
-    def advance(self, task: str, done: int, total: int, note: str = "") -> None:
+    def advance(self, task: str, done: int, total: int) -> None:
         now = time.monotonic()
         if task != self._task or done == 0:
             self._task, self._started, self._shown = task, now, now
@@ -29,7 +29,7 @@ class ConsoleProgress(Progress):
         elif now > self._shown + self._pause:
             self._shown, rate = now, done / (now - self._started)
             left = timedelta(seconds=round((total - done) / rate))
-            pace = f"{done / total:4.0%}   {rate:,.0f} events/s   {left} left   {note}".rstrip()
+            pace = f"{done / total:4.0%}   {rate:,.0f} events/s   {left} left"
             if self._bar.disable:
                 self.say(f"{task} {pace}")
             shown = {"description": task, "completed": done, "total": total, "pace": pace}

@@ -21,7 +21,7 @@ class Curve(NamedTuple):
 
 
 def render_report(metrics: dict[str, Any], losses: Sequence[float], config: str) -> str:
-    validation = [epoch["validation"] for epoch in metrics["epochs"]]
+    validation = [epoch["validation"] for epoch in metrics.get("epochs", [])]
     series = [
         ("Training loss", "step", losses),
         ("Validation score", "epoch", [score for score in validation if score is not None]),

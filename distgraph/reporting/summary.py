@@ -112,6 +112,13 @@ def over_seeds(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     first = runs[0]
     combined = {key: first[key] for key in ("model", "data", "synthetic")}
     combined["seeds"] = [run["seed"] for run in runs]
+    # Masks are redrawn for each seed, so the sizes of the splits are means too.
+    combined["protocol"] = {
+        key: fact
+        if isinstance(fact, str)
+        else statistics.mean(run["protocol"][key] for run in runs)
+        for key, fact in first["protocol"].items()
+    }
     speeds = [run["train_events_per_second"] for run in runs]
     combined["train_events_per_second"] = statistics.mean(speeds) if all(speeds) else None
     for key in first:

@@ -124,8 +124,10 @@ def with_past(stream: TemporalIndex, pairs: Candidates) -> Candidates:
     """Fill in `banked` and `met` from every event strictly before each pair's time."""
     time = stream.time[pairs.event]
     paid = last_payments(stream.histories, pairs.src, pairs.dst, time) != NEVER
-    was_paid = last_payments(stream.histories, pairs.dst, pairs.src, time) != NEVER
-    return pairs._replace(banked=paid, met=paid | was_paid)
+    # A search that finds nothing reads a whole history, so it is not made where it is not needed.
+    met, unpaid = paid.copy(), pairs.take(~paid)
+    met[~paid] = last_payments(stream.histories, unpaid.dst, unpaid.src, time[~paid]) != NEVER
+    return pairs._replace(banked=paid, met=met)
 
 
 def _with_negatives(

@@ -27,6 +27,7 @@ class Course:
     model: ModelOptions
     scales: Scales
     seed: int
+    most_pairs: int  # scored at once, give or take one event's
     streams: dict[str, Stream]
     sources: dict[str, CandidateSource]
 

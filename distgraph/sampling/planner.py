@@ -1,6 +1,6 @@
 """Turns a step into one plan for each trainer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from distgraph.sampling.neighbours import NO_LINK, NO_NODE, Links
 from distgraph.sampling.plan import Exchange, Messages, Neighbours, Pairs, Plan, Queries, Writes
 from distgraph.sampling.routes import at_owners, distinct_by_owner, owner_order, routes
 from distgraph.sampling.sampler import Sampler, distinct_queries
+from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import subset
 from distgraph.store.store import Store
 
@@ -26,7 +27,7 @@ class _Updates(NamedTuple):
     event: np.ndarray
     side: np.ndarray  # 0 if it is that event's source, 1 if its destination
 
-    def take(self, which: np.ndarray) -> "_Updates":
+    def take(self, which: np.ndarray | slice) -> "_Updates":
         return _Updates(*(column[which] for column in self))
 
 
@@ -52,19 +53,38 @@ class Planner:
 
     def chunk(self, part: Pass) -> list[list[Plan[np.ndarray]]]:
         """Return, for each trainer, its plans for the steps of `part`."""
-        by_step = [self.plans(part, step) for step in part.steps]
-        return [list(plans) for plans in zip(*by_step, strict=True)]
+        by_turn = [plans for step in part.steps for plans in self._turns(part, step)]
+        return [list(plans) for plans in zip(*by_turn, strict=True)]
 
-    def plans(self, part: Pass, step: int) -> list[Plan[np.ndarray]]:
+    def _turns(self, part: Pass, step: int) -> Iterator[list[Plan[np.ndarray]]]:
+        """A step is one turn, with a plan for each trainer, unless it has too many pairs.
+
+        Ranking can give it a thousand times the usual number. It is then scored in turns that
+        write nothing, and one more advances memory, so that no score changes.
+        """
         index, steps = self._samplers[part.stream].index, self._course.streams[part.stream].steps
-        start, stop = steps.bounds[step : step + 2].tolist()
-        updates = _last_events(index.src[start:stop], index.dst[start:stop], start)
-        if part.source is None:
-            candidates = positives(index, np.unique(updates.event))
-        else:
-            candidates = self._course.sources[part.source].draw(index, start, stop, part.epoch)
+        events = range(*steps.bounds[step : step + 2])
+        updates = _last_events(index, events)
+        if part.source is not None:
+            source, most = self._course.sources[part.source], self._course.most_pairs
+            candidates = source.draw(index, events.start, events.stop, part.epoch)
+            if len(candidates.event) <= most:
+                yield self._plans(part, step, events, candidates, updates)
+                return
+            for start, stop in pairwise(
+                [*map(int, np.unique(candidates.event[::most])), events.stop]
+            ):
+                some = candidates.of_events(start, stop)
+                plans = self._plans(part, step, range(start, stop), some, updates.take(slice(0)))
+                yield [plan._replace(step_events=0) for plan in plans]
+        writers = positives(index, np.unique(updates.event))
+        yield self._plans(part._replace(source=None), step, events, writers, updates)
 
-        cuts = [start + (stop - start) * rank // self._trainers for rank in range(self._trainers)]
+    def _plans(
+        self, part: Pass, step: int, events: range, candidates: Candidates, updates: _Updates
+    ) -> list[Plan[np.ndarray]]:
+        index, steps = self._samplers[part.stream].index, self._course.streams[part.stream].steps
+        cuts = events.start + len(events) * np.arange(self._trainers + 1) // self._trainers
         shares = [
             self._share(
                 part,
@@ -72,7 +92,7 @@ class Planner:
                 candidates.of_events(first, end),
                 updates.take((first <= updates.event) & (updates.event < end)),
             )
-            for first, end in pairwise([*cuts, stop])
+            for first, end in pairwise(cuts)
         ]
 
         reads = {
@@ -89,7 +109,7 @@ class Planner:
                     write=writes[rank],
                     write_times=write_times[rank],
                 ),
-                step_events=stop - start,
+                step_events=len(events),
                 step_pairs=len(candidates.event),
             )
             for rank, share in enumerate(shares)
@@ -182,8 +202,9 @@ class Planner:
         return rows, [flat.reshape(group.shape) for flat, group in zip(places, groups, strict=True)]
 
 
-def _last_events(src: np.ndarray, dst: np.ndarray, start: int) -> _Updates:
+def _last_events(index: TemporalIndex, events: range) -> _Updates:
+    src, dst = (column[events.start : events.stop] for column in (index.src, index.dst))
     newest_first = np.column_stack([src, dst]).ravel()[::-1].copy()
     first, _ = distinct(newest_first, newest_first)
     offset, side = np.divmod(len(newest_first) - 1 - first, 2)
-    return _Updates(newest_first[first], start + offset, side)
+    return _Updates(newest_first[first], events.start + offset, side)

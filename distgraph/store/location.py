@@ -66,12 +66,15 @@ def cache_folder(name: str) -> Path:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Create a local folder and wait for sole use of it. A killed holder lets go."""
+def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Create a local folder and take sole use of it. A killed holder lets go."""
     folder.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise DistgraphError(f"{folder} is in use by another process.") from None
         yield
     finally:
         os.close(descriptor)

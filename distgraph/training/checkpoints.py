@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
 from distgraph.config.run import TrainOptions
+from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 from distgraph.memory.group import Group
 from distgraph.memory.table import RowTable
@@ -84,7 +85,12 @@ class Checkpoints:
         """Restore the learner, if there is a checkpoint. Return the history and best weights."""
         if not self._folder.has(CHECKPOINT):
             return History(), learner.average.clone()
-        state = safetensors.torch.load(self._folder.read(CHECKPOINT))
+        try:
+            state = safetensors.torch.load(self._folder.read(CHECKPOINT))
+        except safetensors.SafetensorError:
+            raise DistgraphError(
+                f"{self._folder}/{CHECKPOINT} is damaged. Delete it to train from the start."
+            ) from None
         history = History.model_validate_json(state.pop("history").numpy().tobytes())
         history.losses, best = state.pop("losses").tolist(), state.pop("best")
         learner.restore(state, len(history.losses))

@@ -1,7 +1,8 @@
 """Runs a model over a stream: the training pass, and the replay that all else shares."""
 
+import inspect
 import pkgutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from distgraph.config.model import ModelOptions
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.boards import Scored
@@ -40,6 +42,7 @@ class Engine:
         self.config, self.programme, self.group, self.progress = config, programme, group, progress
         self.model = build_model(programme.course).to(group.device)
         self.feed = Feed(programme.course, request, config.cluster.samplers, group.device)
+        self._new_table = self._table_maker()
         self.forget()
 
     def train(self, part: Pass, learner: Learner, task: str) -> Iterator[tuple[Tensor, int]]:
@@ -62,7 +65,7 @@ class Engine:
             for plan in self._plans(part, task if board else "Replaying"):
                 with torch.no_grad():
                     output = self._advance(plan)
-                if board is not None:
+                if board is not None and plan.scored:
                     board.add(_scored(plan, output))
             if board is not None:
                 metrics |= board.summary(self.group.total)
@@ -70,17 +73,20 @@ class Engine:
 
     def forget(self) -> None:
         """Start again from empty memory."""
+        self.__dict__.pop("memory", None)  # two tables may not fit
+        self.memory = NodeMemory(self._new_table(), self.group)
+
+    def _table_maker(self) -> Callable[[], RowTable]:
         group, widths = self.group, self.model.row_widths
         rows = len(owned_nodes(self.programme.node_count, group.rank, group.size))
         staged = any(s.steps.split_instants for s in self.programme.course.streams.values())
         placement = self.config.memory.placement
         if placement == "gpu" and group.device.type != "cuda":
             raise DistgraphError("memory.placement=gpu needs trainers on GPUs. Use auto or host.")
-        self.__dict__.pop("memory", None)  # free the old table before weighing the new one
         if placement == "auto":
             table_bytes = rows * (1 + staged) * 4 * sum(widths.values())
-            placement = fitting_placement(table_bytes, group.device, group.size)
-        self.memory = NodeMemory(RowTable(rows, widths, staged, placement, group.device), group)
+            placement = fitting_placement(table_bytes, group.device, group.on_this_machine)
+        return partial(RowTable, rows, widths, staged, placement, group.device)
 
     def _advance(self, plan: Plan[Tensor]) -> Output:
         output = self.model(plan, self.memory.pull(plan.exchange))
@@ -98,7 +104,8 @@ class Engine:
         self.progress.advance(task, done, total)
 
 
-def model_class(factory: str) -> type[StreamModel]:
+def model_class(options: ModelOptions) -> type[StreamModel]:
+    factory = options.factory
     try:
         found = pkgutil.resolve_name(factory)
     except (ImportError, AttributeError, ValueError) as error:
@@ -108,6 +115,10 @@ def model_class(factory: str) -> type[StreamModel]:
         ) from error
     if not (isinstance(found, type) and issubclass(found, StreamModel)):
         raise DistgraphError(f"model.factory: {factory} is not a subclass of StreamModel.")
+    try:
+        inspect.signature(found).bind(options, None, **options.arguments)
+    except TypeError as error:
+        raise DistgraphError(f"model.arguments do not fit {factory}: {error}.") from None
     return found
 
 
@@ -115,9 +126,7 @@ def build_model(course: Course) -> StreamModel:
     """Every trainer draws the same weights, and the caller's random state is left alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(course.seed)
-        return model_class(course.model.factory)(
-            course.model, course.scales, **course.model.arguments
-        )
+        return model_class(course.model)(course.model, course.scales, **course.model.arguments)
 
 
 def _scored(plan: Plan[Tensor], output: Output) -> Scored:
@@ -131,5 +140,5 @@ def _scored(plan: Plan[Tensor], output: Output) -> Scored:
 
 def _src_embeddings(plan: Plan[Tensor], output: Output) -> np.ndarray:
     if output.embeddings is None:
-        raise DistgraphError("This model has no embeddings to classify. Leave data.label out.")
+        return np.empty((len(plan.pairs.ends), 0), np.float32)
     return output.embeddings[plan.pairs.ends[:, 0]].cpu().numpy()

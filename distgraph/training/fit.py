@@ -69,9 +69,8 @@ def _epoch_passes(engine: Engine, epoch: int, steps_taken: int) -> tuple[Pass, P
     count = len(training.steps)
     if options.max_steps:
         count = min(count, options.max_steps - steps_taken)
-    if options.events:
-        bounds = engine.programme.course.streams[training.stream].steps.bounds
-        count = min(count, int(np.searchsorted(bounds, options.events)))
+    bounds = engine.programme.course.streams[training.stream].steps.bounds
+    count = min(count, int(np.searchsorted(bounds, options.share * bounds[training.steps.stop])))
     return (
         training._replace(steps=training.steps[:count], epoch=epoch),
         training._replace(steps=range(count, training.steps.stop), source=None),

@@ -1,5 +1,6 @@
 """The weights of a model, and how all trainers move them together."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,6 +23,8 @@ class Learner:
         self._parameters = [weight for weight in model.parameters() if weight.requires_grad]
         self.weights = parameters_to_vector(self._parameters).detach()
         vector_to_parameters(self.weights, self._parameters)
+        # The remedy that cuDNN suggests would part an LSTM from the vector that Adam updates.
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
         self.average = self.weights.clone()
         self.steps = 0
         self._adam = torch.optim.Adam([self.weights], options.learning_rate, fused=True)

@@ -19,12 +19,18 @@ from distgraph.training.fit import fit
 from graphs import VARIANTS, config_of, random_events, store_of
 
 TRAINERS = 3
-COMMON = {"train.epochs": 2, "train.batch_size": 16, "train.historical_share": 0.2}
+COMMON = {
+    "eval.ranked_negatives": 6,
+    "train.epochs": 2,
+    "train.batch_size": 16,
+    "train.historical_share": 0.2,
+}
 # Ten nodes, so that trainers keep touching the same ones, and instants longer than a step.
 TIED = random_events(200, 10, instants=14)
 SCENARIOS = {name: (TIED, COMMON | options) for name, options in VARIANTS.items()} | {
     "dyglib": (random_events(300, 30, instants=100), COMMON | {"protocol": "dyglib"}),
     "edgebank": (TIED, COMMON | {"model": "edgebank"}),
+    "labels": (TIED, COMMON),
     "on_disk": (TIED, COMMON | {"memory.placement": "disk"}),
     # The second step has one event for three trainers, and one trainer owns no row at all.
     **{
@@ -54,7 +60,7 @@ def train_all(stores, root, group):
 def trainer(rank, stores, root):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{root}/meeting", rank=rank, world_size=TRAINERS)
-    train_all(stores, root, Group.joined(torch.device("cpu")))
+    train_all(stores, root, Group.joined(torch.device("cpu"), TRAINERS))
     dist.barrier()
     os._exit(0)  # Gloo's threads can abort an interpreter that is shutting down
 
@@ -63,7 +69,13 @@ def trainer(rank, stores, root):
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("partitions")
     stores = {
-        name: store_of(root, events, amount=range(len(events)))
+        name: store_of(
+            root,
+            events,
+            {"label": "flag"} if name == "labels" else None,
+            amount=range(len(events)),
+            flag=[src % 2 for src, _, _ in events],
+        )
         for name, (events, _) in SCENARIOS.items()
     }
     train_all(stores, root, Group(torch.device("cpu")))

@@ -55,3 +55,9 @@ def test_multi_class_auc_matches_scikit_learn():
     chances, labels = generator.dirichlet([1, 1, 1], 50), generator.integers(3, size=50)
     expected = roc_auc_score(labels, chances, multi_class="ovr")
     assert class_metrics(chances, labels)["auc"] == pytest.approx(expected)
+
+
+def test_a_model_without_embeddings_leaves_labels_undefined(tmp_path):
+    metrics = train(tmp_path, [src % 2 for src, _, _ in EVENTS], model="edgebank")
+    assert metrics["test_labels"]["undefined"] == "the model has no embeddings"
+    assert metrics["test"] == metrics["baseline"]

@@ -142,6 +142,8 @@ def test_several_seeds_are_reported_as_mean_and_deviation(tmp_path):
     ]
     assert metrics["test"]["auc"] == pytest.approx(np.mean(each))
     assert metrics["test"]["auc_deviation"] == pytest.approx(np.std(each, ddof=1))
+    assert metrics["protocol"]["name"] == "paper"
+    assert "±" in (tmp_path / "run/report.html").read_text()
 
 
 def test_the_edgebank_model_scores_as_the_baseline(tmp_path):

@@ -9,6 +9,7 @@ import yaml
 
 import distgraph
 from distgraph.models.nef_tgn import NefTgn
+from distgraph.run_folder import RunFolder
 from distgraph.training.checkpoints import Epoch, History
 from graphs import SMALL, config_of, file_of, habitual_events
 
@@ -146,9 +147,25 @@ def test_a_finished_run_and_a_users_files_are_never_overwritten(tmp_path, run):
     assert (tmp_path / "config.yaml").read_text() == "mine"
 
 
-def test_training_can_be_cut_short_by_steps_or_by_events(run):
+def test_two_processes_cannot_share_a_run_folder(tmp_path, run):
+    with (
+        RunFolder(str(tmp_path / "run")).sole_use(),
+        pytest.raises(distgraph.DistgraphError, match="in use by another process"),
+    ):
+        run("run")
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path, run):
+    run("run")
+    (tmp_path / "run/metrics.json").unlink()
+    (tmp_path / "run/checkpoints/latest.safetensors").write_bytes(b"torn")
+    with pytest.raises(distgraph.DistgraphError, match=r"latest\.safetensors is damaged"):
+        run("run")
+
+
+def test_training_can_be_cut_short_by_steps_or_by_share(run):
     assert run("steps", train={"max_steps": 11})["steps"] == 11
-    metrics = run("events", train={"events": 300, "epochs": 2})
+    metrics = run("events", train={"share": 0.375, "epochs": 2})
     assert metrics["steps"] == 6
     assert metrics["test"]["events"] == 100
 

@@ -1,14 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from distgraph.cluster.local import local_engine
 from distgraph.evaluation.programme import Exam
 from distgraph.evaluation.protocols import draw_up
 from distgraph.memory.table import NEVER_UPDATED, RowTable, fitting_placement
+from distgraph.progress import SILENT
 from distgraph.sampling.planner import Planner
-from graphs import all_rows, config_of, engine_of, random_events, store_of
+from graphs import Recorder, all_rows, config_of, engine_of, random_events, store_of
 
 CPU = torch.device("cpu")
 writes = st.lists(st.tuples(st.integers(0, 6), st.sets(st.integers(0, 3))), max_size=20)
@@ -52,7 +56,8 @@ def test_a_step_moves_as_many_rows_in_a_graph_of_a_million_nodes_as_in_one_of_te
         store = store_of(tmp_path, random_events(600, 100) + later)
         config = config_of({"protocol.validation_from": 1000})
         programme = draw_up(store, config)
-        (plan,) = Planner(programme.course, 1).plans(programme.training._replace(epoch=1), 2)
+        third_step = programme.training._replace(steps=range(2, 3), epoch=1)
+        ((plan,),) = Planner(programme.course, 1).chunk(third_step)
         routes = [*plan.exchange.reads.values(), plan.exchange.write]
         moved.append([len(route.rows) for route in routes])
         assert programme.node_count == nodes
@@ -85,3 +90,17 @@ def test_forgetting_leaves_memory_as_it_began(tmp_path, placement):
         engine.forget()
         assert not any(all_rows(engine.memory.table, name).any() for name in ("current", "pending"))
         assert np.all(engine.memory.table.updated(torch.arange(6), 99).numpy() == NEVER_UPDATED)
+
+
+def test_a_step_with_many_pairs_is_scored_in_bounded_turns_to_the_same_scores(tmp_path, variant):
+    store = store_of(tmp_path, random_events(300, 20, instants=100))
+    config = config_of(variant | {"train.batch_size": 10, "eval.ranked_negatives": 12})
+    programme, scores, sizes = draw_up(store, config), [], []
+    for most_pairs in (40, 9999):
+        course, recorder = replace(programme.course, most_pairs=most_pairs), Recorder()
+        with local_engine(config, replace(programme, course=course), SILENT) as engine:
+            engine.replay([Exam(programme.closing[0][-1].part, lambda board=recorder: board)], "")
+        scores.append(np.concatenate([scored.logits for scored in recorder.scored]))
+        sizes.append(max(len(scored.logits) for scored in recorder.scored))
+    assert sizes[0] <= 40 + 15 < sizes[1]
+    np.testing.assert_allclose(*scores, atol=1e-5)
