@@ -92,7 +92,7 @@ class Planner:
                 candidates.of_events(first, end),
                 updates.take((first <= updates.event) & (updates.event < end)),
             )
-            for first, end in pairwise(cuts)
+            for first, end in pairwise(cuts.tolist())
         ]
 
         reads = {
