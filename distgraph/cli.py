@@ -22,20 +22,16 @@ def main(job: str | None = None, arguments: Sequence[str] | None = None) -> None
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if job is None:
         job, arguments = _jobs_parser().parse_args(arguments[:1]).job, arguments[1:]
-    flags = vars(
-        _job_parser(job, "-h" in arguments or "--help" in arguments).parse_intermixed_args(
-            arguments
-        )
-    )
+    parser = _job_parser(job)
+    if {"-h", "--help"} & set(arguments):
+        parser.epilog = _options_help(job)
+    flags = vars(parser.parse_intermixed_args(arguments))
     try:
         _JOBS[job][0](dict(map(_option, flags.pop("options"))), **flags)
     except DistgraphError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
-        print(
-            "\nInterrupted. To resume a run, repeat its command with out=ITS_FOLDER.",
-            file=sys.stderr,
-        )
+        print("\nInterrupted. The same command with the same out resumes a run.", file=sys.stderr)
         sys.exit(130)
 
 
@@ -55,11 +51,10 @@ def _jobs_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _job_parser(job: str, with_options: bool) -> argparse.ArgumentParser:
+def _job_parser(job: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         f"distgraph {job}",
         description=_purpose(job),
-        epilog=_options_help(job) if with_options else None,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("options", nargs="*", metavar="key=value", help="listed below")
@@ -78,14 +73,9 @@ def _options_help(job: str) -> str:
     schema = _JOBS[job][1]
     groups = GROUPS if job == "train" else ("data",)
     lines = [f"  {group}={'|'.join(choices(group))}" for group in groups]
-    defaults = dict(
-        flattened(
-            compose(schema, job, {"store": "DIR"} if job == "ingest" else {}).model_dump(
-                mode="json"
-            )
-        )
-    )
+    config = compose(schema, job, {"store": "DIR"} if job == "ingest" else {})
+    defaults = dict(flattened(config.model_dump(mode="json", exclude={"out"}, exclude_none=True)))
     for key, field in leaves(schema):
-        default = "" if key in ("out", "store") or defaults.get(key) is None else defaults[key]
+        default = defaults.get(key, "")
         lines.append(f"  {f'{key}={default}':<34} {field.description}")
     return "\n".join(["options, with their defaults:", *lines])

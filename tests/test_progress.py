@@ -1,0 +1,22 @@
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+from distgraph.reporting import console
+
+
+@pytest.mark.parametrize("terminal", ["0", "1"])
+def test_progress_shows_the_pace_and_the_time_left(monkeypatch, capsys, terminal):
+    monkeypatch.setenv("TTY_COMPATIBLE", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "120")
+    monkeypatch.setattr(console, "time", SimpleNamespace(monotonic=count(0, 20).__next__))
+    with console.console_progress() as progress:
+        progress.advance("Epoch 1", 0, 100_000)
+        progress.advance("Epoch 1", 25_000, 100_000)
+        progress.say("[bold]as typed[/bold] :smile:")
+    shown = capsys.readouterr().out
+    assert "25%   1,250 events/s   0:01:00 left" in shown
+    assert ("━" in shown) == (terminal == "1")
+    assert "[bold]as typed[/bold] :smile:" in shown
