@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from distgraph.cluster.ray_job import inside_ray_job, lasting_path, readable_path
+from distgraph.cluster.threads import spin_briefly
 from distgraph.config.compose import compose
 from distgraph.config.run import BenchConfig, IngestConfig, RunConfig, new_run_name
 from distgraph.config.sweep import variations
@@ -56,6 +57,7 @@ def train(
         (varied, compose(RunConfig, "train", given | varied, config_dir))
         for varied in variations(given, multirun, config_dir)
     ]
+    spin_briefly()
     from distgraph.jobs.sweep import sweep
     from distgraph.jobs.train import train as run
 

@@ -17,6 +17,7 @@ from pyarrow.fs import FSSpecHandler, PyFileSystem
 
 from distgraph.cluster.ray_relay import Mailbox, RelayedProgress, deliver
 from distgraph.cluster.ray_session import allot, cores_of_this_node, ray_session
+from distgraph.cluster.threads import spin_briefly
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
@@ -51,7 +52,7 @@ def launch(
     config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress
 ) -> Metrics:
     cluster = config.cluster
-    with ray_session(cluster), _actors() as start, _ray_train_storage(folder) as storage:
+    with ray_session(cluster), _actors() as start, _ray_train_config(folder) as run_config:
         allotment = allot(cluster)
         progress.say(
             f"Starting {cluster.trainers} {'GPU' if allotment.gpus else 'CPU'} trainer(s) and "
@@ -69,7 +70,7 @@ def launch(
                 use_gpu=allotment.gpus,
                 resources_per_worker={"CPU": allotment.cpus},
             ),
-            run_config=storage,
+            run_config=run_config,
         )
         return _watch(trainer.fit, mailbox, progress)
 
@@ -148,12 +149,13 @@ def _actors() -> Iterator[Callable[..., Any]]:
 
 
 @contextmanager
-def _ray_train_storage(folder: RunFolder) -> Iterator[ray.train.RunConfig]:
+def _ray_train_config(folder: RunFolder) -> Iterator[ray.train.RunConfig]:
     """Ray Train wants a folder that all workers see, and resumes any name that it has met."""
     scratch = Location.of(folder / f".ray-{uuid.uuid4().hex}")
     try:
         yield ray.train.RunConfig(
             name="distgraph",
+            worker_runtime_env={"env_vars": spin_briefly()},
             storage_path=scratch.path,
             storage_filesystem=PyFileSystem(FSSpecHandler(scratch.fs)),
         )
