@@ -1,9 +1,8 @@
 """Sampler actors that feed Ray Train workers: Gloo between CPUs, NCCL between GPUs."""
 
-import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import lru_cache, partial
 from itertools import cycle
@@ -41,6 +40,7 @@ class SamplerActor:
     """Plans a chunk once for all trainers, and keeps it while they come for their shares."""
 
     def __init__(self, course: Course, trainers: int) -> None:
+        # Made at the first request, so that a fault reaches a trainer and does not kill the actor.
         self._planner = lru_cache(lambda: Planner(course, trainers))
         self._chunk = lru_cache(CHUNKS_AHEAD + 2)(lambda part: self._planner().chunk(part))
 
@@ -52,7 +52,14 @@ def launch(
     config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress
 ) -> Metrics:
     cluster = config.cluster
-    with ray_session(cluster), _actors() as start, _ray_train_config(folder) as run_config:
+    # Off the main thread, Ray Train leaves Ctrl-C to us. The actors then end first, which stops
+    # the trainers, and with them that thread.
+    with (
+        ray_session(cluster),
+        _ray_train_config(folder) as run_config,
+        ThreadPoolExecutor(1) as background,
+        _actors() as start,
+    ):
         allotment = allot(cluster)
         progress.say(
             f"Starting {cluster.trainers} {'GPU' if allotment.gpus else 'CPU'} trainer(s) and "
@@ -72,7 +79,7 @@ def launch(
             ),
             run_config=run_config,
         )
-        return _watch(trainer.fit, mailbox, progress)
+        return _watch(background.submit(trainer.fit), mailbox, progress)
 
 
 def _work(
@@ -106,29 +113,16 @@ def _work(
         ray.get(mailbox.post.remote("result", metrics))
 
 
-def _watch(run: Callable[[], object], mailbox: Any, progress: Progress) -> Metrics:
-    """Show the trainers' progress while `run` keeps this thread, where it hears Ctrl-C."""
+def _watch(training: Future[Any], mailbox: Any, progress: Progress) -> Metrics:
+    """Show the trainers' progress until they end."""
     outcome: dict[str, Any] = {}
-    running = True
-
-    def listen() -> None:
-        while running:
-            time.sleep(_POLL_SECONDS)
-            deliver(mailbox, progress, outcome)
-
-    with ThreadPoolExecutor(1) as listener:
-        listener.submit(listen)
-        try:
-            run()
-        except ray.train.TrainingFailedError:
-            deliver(mailbox, progress, outcome)
-            if "error" not in outcome:
-                raise
-        finally:
-            running = False
-    deliver(mailbox, progress, outcome)
+    finished = False
+    while not finished:
+        finished = bool(wait([training], _POLL_SECONDS).done)
+        deliver(mailbox, progress, outcome)
     if "error" in outcome:
         raise DistgraphError(outcome["error"])
+    training.result()  # raises any fault that is not the user's
     return dict(outcome["result"])
 
 

@@ -30,7 +30,7 @@ def py_tgb(module: str) -> Any:
         return import_module(f"tgb.{module}")
     except ModuleNotFoundError:
         raise DistgraphError(
-            "The Temporal Graph Benchmark needs py-tgb. Run: pip install 'distgraph[tgb]'"
+            "The Temporal Graph Benchmark needs py-tgb. Run: pip install py-tgb"
         ) from None
 
 

@@ -1,11 +1,13 @@
 import json
 import re
+import signal
 from pathlib import Path
 
 import pytest
 
 import distgraph
 from distgraph.run_folder import RunFolder
+from graphs import SMALL, file_of, habitual_events
 
 BANK = {"data.events": 14_000, "train.max_steps": 50}
 ARGUMENTS = [f"{key}={value}" for key, value in BANK.items()]
@@ -41,6 +43,37 @@ def test_a_submitted_job_on_two_trainers_equals_local_and_its_results_last(head,
     rows = assert_same_run(head.folder / "runs/two", local)["rows_per_trainer"]
     nodes = local["data"]["nodes"]
     assert rows == [nodes - nodes // 2, nodes // 2]
+
+
+def test_the_papers_model_and_a_published_protocol_run_on_two_trainers(head, tmp_path):
+    events = habitual_events(600)
+    path = file_of(tmp_path, events, status=[src % 2 for src, _, _ in events])
+    options = SMALL | {"data.path": path, "data.label": "status", "train.epochs": 1}
+    options |= {"model": "nef_tgn_paper", "protocol": "dyglib"}
+    local = distgraph.train(options, out=tmp_path / "local", quiet=True)
+    arguments = (f"{key}={value}" for key, value in options.items())
+    status, output = head.run(*SUBMIT, *arguments, "cluster.trainers=2", f"out={tmp_path}/ray")
+    assert status == 0, output
+    metrics = json.loads((tmp_path / "ray/metrics.json").read_text())
+    for key in ("test", "test_historical", "test_new_nodes", "test_labels"):
+        assert metrics[key] == pytest.approx(local[key], abs=0.02)
+
+
+def test_ctrl_c_stops_a_run_on_ray_and_the_same_out_resumes_it(head):
+    options = {"data.events": 5000, "train.epochs": 999, "train.patience": 999}
+    arguments = (f"{key}={value}" for key, value in options.items())
+    on_head = ("cluster=ray", "cluster.address=auto", "cluster.trainers=2")
+    process = head.start("distgraph", "train", *arguments, *on_head, "out=stopped")
+    first = next(line for line in process.stdout if "validation AP" in line)
+    process.send_signal(signal.SIGINT)
+    output, _ = process.communicate(timeout=120)
+    assert process.returncode == 130, output
+    assert "Traceback" not in output
+    epochs = len(RunFolder(str(head.folder / "stopped")).losses()) // 20
+    options |= {"train.epochs": epochs + 2}
+    resumed = distgraph.train(options, out=head.folder / "stopped", quiet=True)
+    assert len(resumed["epochs"]) == epochs + 2
+    assert f"{resumed['epochs'][0]['events'] / resumed['epochs'][0]['seconds']:,.0f}" in first
 
 
 def test_the_bare_script_can_be_submitted(head):
