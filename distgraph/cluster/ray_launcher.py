@@ -147,7 +147,8 @@ def _ray_train_config(folder: RunFolder) -> Iterator[ray.train.RunConfig]:
     """Ray Train wants a folder that all workers see, and resumes any name that it has met."""
     scratch = Location.of(folder / f".ray-{uuid.uuid4().hex}")
     try:
-        yield ray.train.RunConfig(
+        # mypy sees the class of Ray Train 1, which is not the one that runs.
+        yield ray.train.RunConfig(  # type: ignore[call-arg]
             name="distgraph",
             worker_runtime_env={"env_vars": spin_briefly()},
             storage_path=scratch.path,
