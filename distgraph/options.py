@@ -1,9 +1,20 @@
 """The base of every group of options."""
 
+import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from datetime import date
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def as_text(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return str(value) if isinstance(value, int | float | date) else value
+
+
+Text = Annotated[str, BeforeValidator(as_text), Field(min_length=1)]
 
 
 class Options(BaseModel):

@@ -2,20 +2,14 @@
 
 import secrets
 from datetime import UTC, datetime
-from pathlib import PurePath
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from distgraph.config.model import ModelOptions
-from distgraph.options import Options
+from distgraph.options import Options, Text
 from distgraph.store.options import DataOptions
 
-Location = Annotated[
-    str,
-    BeforeValidator(lambda path: str(path) if isinstance(path, PurePath) else path),
-    Field(min_length=1),
-]
 Moment = Annotated[str, BeforeValidator(str)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
@@ -118,9 +112,9 @@ class MemoryOptions(Options):
 
 
 class RunConfig(Options):
-    out: Location = Field(default_factory=new_run_name)
+    out: Text = Field(default_factory=new_run_name)
     """The run's folder or URL. Default: runs/DATE-TIME. An unfinished run there resumes."""
-    store: Location | None = None
+    store: Text | None = None
     """The store to train on, or to ingest data.path into. Default: OUT/store."""
     seed: Seed = 0
     """Fixes the weights, walks, negatives and masks."""
@@ -136,13 +130,13 @@ class RunConfig(Options):
 
 
 class IngestConfig(Options):
-    store: Location
+    store: Text
     """The folder or URL to write."""
     data: DataOptions = DataOptions()
 
 
 class BenchConfig(Options):
-    out: Location = Field(default_factory=new_run_name)
+    out: Text = Field(default_factory=new_run_name)
     """The folder for bench.json. Default: runs/DATE-TIME."""
     batch_size: int = Field(200, gt=0, le=2**26)
     """Events in a step, for every contender."""

@@ -14,7 +14,7 @@ from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.node_labels import LabelBoard
 from distgraph.sampling.candidates import CandidateSource, Positives, TrainingCandidates
 from distgraph.sampling.course import Course, Pass, Stream
-from distgraph.sampling.scales import Scales, fit_scales
+from distgraph.sampling.scales import Scales, fit_scales, training_nodes
 from distgraph.sampling.steps import cut_steps
 from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import subset
@@ -133,12 +133,10 @@ class Draft:
     def _label_exam(self, stream: str, labels: np.ndarray) -> Exam:
         index, kept = self.index(stream), self._streams[stream].kept
         _, train_end, validation_end, _ = self._bounds[stream]
-        trained_on = np.zeros(index.node_count, bool)
-        trained_on[index.src[:train_end]] = trained_on[index.dst[:train_end]] = True
         board = partial(
             LabelBoard,
             labels if kept is None else labels[kept],
-            ~trained_on[index.src],
+            ~training_nodes(index, train_end)[index.src],
             (train_end, validation_end),
             self.config.seed,
         )

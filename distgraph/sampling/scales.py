@@ -50,10 +50,7 @@ def fit_scales(
         gaps = np.diff(time[max(0, block.start - 1) : block.stop])
         shortest = int(gaps.min(initial=shortest, where=gaps > 0))
 
-    trained_on = np.zeros(stream.node_count, bool)
-    for block in _blocks(time):
-        trained_on[stream.src[block]] = trained_on[stream.dst[block]] = True
-
+    trained_on = training_nodes(stream, train_end)
     return Scales(
         numbers=_fit_scaler(stream.numbers[:train_end]),
         node_features=_fit_scaler(node_features, trained_on),
@@ -63,6 +60,14 @@ def fit_scales(
         longest_age=span * seconds_per_tick,
         mean_gap=span * seconds_per_tick * np.count_nonzero(trained_on) / (2 * train_end),
     )
+
+
+def training_nodes(stream: TemporalIndex, train_end: int) -> np.ndarray:
+    """Return bool [N]: whether each node has an event before `train_end`."""
+    seen = np.zeros(stream.node_count, bool)
+    for block in _blocks(stream.time[:train_end]):
+        seen[stream.src[block]] = seen[stream.dst[block]] = True
+    return seen
 
 
 def _blocks(rows: np.ndarray) -> Iterator[slice]:

@@ -1,23 +1,15 @@
 """The `data.*` options. Nothing heavy is imported, so that a mistyped option fails at once."""
 
-import os
-from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from distgraph.options import Options
-
-
-def _as_text(value: Any) -> Any:
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return str(value) if isinstance(value, int | float | date) else value
+from distgraph.options import Options, Text, as_text
 
 
 def _as_list(value: Any) -> Any:
     """Accept `a,b`, `[a,b]` and `[]`, and a lone value as a list of one."""
-    value = _as_text(value)
+    value = as_text(value)
     if not isinstance(value, str):
         return value
     if value.startswith("[") and value.endswith("]"):
@@ -25,7 +17,6 @@ def _as_list(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()]
 
 
-Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 TextList = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 Columns = Annotated[TextList, Field(min_length=1)]
 
