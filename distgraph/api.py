@@ -14,8 +14,10 @@ from typing import Any
 
 from distgraph.cluster.ray_job import inside_ray_job, lasting_path, readable_path
 from distgraph.cluster.threads import spin_briefly
+from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
-from distgraph.config.run import BenchConfig, IngestConfig, RunConfig, new_run_name
+from distgraph.config.ingest import IngestConfig
+from distgraph.config.run import RunConfig, new_run_name
 from distgraph.config.sweep import variations
 from distgraph.options import flattened
 from distgraph.progress import SILENT, Progress

@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from distgraph import api
+from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import GROUPS, choices, compose, leaves
-from distgraph.config.run import BenchConfig, IngestConfig, RunConfig
+from distgraph.config.ingest import IngestConfig
+from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.options import Options, flattened
 

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 
 from distgraph.cluster.local import local_device, local_engine, torch_threads
+from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
-from distgraph.config.run import BenchConfig, RunConfig
+from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Programme
 from distgraph.evaluation.protocols import draw_up

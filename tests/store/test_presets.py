@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from distgraph.config.compose import compose
-from distgraph.config.run import IngestConfig
+from distgraph.config.ingest import IngestConfig
 from distgraph.errors import DistgraphError
 from distgraph.store.ingest import ingest
 
