@@ -4,9 +4,11 @@ import numpy as np
 from numba import njit
 
 from distgraph.store.index import (
+    HUB_DEGREE,
     RECEIVED,
     SENT,
     Histories,
+    degree,
     direction_of,
     entry_at,
     history_length,
@@ -18,19 +20,46 @@ NEVER = np.iinfo(np.int64).min
 @njit(cache=True, nogil=True)
 def last_payment(histories: Histories, src: int, dst: int, since: int, before: int) -> int:
     """Return the latest time in [since, before) at which `src` paid `dst`, or NEVER."""
-    node, other, direction = src, dst, SENT
-    begin, end = history_length(histories, src, since), history_length(histories, src, before)
-    if begin == end:
+    time = _last_within(histories.tail, src, dst, since, before)
+    if time != NEVER:
+        return time
+    base = Histories(histories.offsets, histories.entries, histories.hub_payments, None)
+    return _last_within(base, src, dst, since, before)
+
+
+@njit(cache=True, nogil=True)
+def _last_within(part: Histories | None, src: int, dst: int, since: int, before: int) -> int:
+    """Search the base or the tail alone, since each has its own hubs."""
+    if part is None:
         return NEVER
     # Either list holds the answer, and one of them may be a hub's.
-    dst_begin = history_length(histories, dst, since)
-    dst_end = history_length(histories, dst, before)
-    if dst_end - dst_begin < end - begin:
-        node, other, direction, begin, end = dst, src, RECEIVED, dst_begin, dst_end
-    for position in range(end - 1, begin - 1, -1):
-        entry = entry_at(histories, node, position)
+    node, other, direction = src, dst, SENT
+    if degree(part, dst) < degree(part, src):
+        node, other, direction = dst, src, RECEIVED
+    if degree(part, node) > HUB_DEGREE:
+        time = _last_between_hubs(part.hub_payments, src, dst, before)
+        return time if time >= since else NEVER
+    for position in range(history_length(part, node, before) - 1, -1, -1):
+        entry = entry_at(part, node, position)
+        if entry.time < since:
+            break
         if entry.neighbour == other and direction_of(entry.link) & direction:
             return entry.time
+    return NEVER
+
+
+@njit(cache=True, nogil=True)
+def _last_between_hubs(payments: np.ndarray, src: int, dst: int, before: int) -> int:
+    low, high = 0, len(payments)
+    while low < high:
+        middle = (low + high) >> 1
+        payment = payments[middle]
+        if (payment.src, payment.dst, payment.time) < (src, dst, before):
+            low = middle + 1
+        else:
+            high = middle
+    if low and payments[low - 1].src == src and payments[low - 1].dst == dst:
+        return payments[low - 1].time
     return NEVER
 
 

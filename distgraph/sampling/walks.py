@@ -8,7 +8,7 @@ from numba import njit
 
 from distgraph.sampling.neighbours import Links, padding, record
 from distgraph.sampling.random import fold, uniform
-from distgraph.store.index import Histories, degree, entry_at, history_length
+from distgraph.store.index import Histories, degree, entries_before_node, entry_at, history_length
 
 BY_RANK = np.empty(0)  # in place of a decay table
 
@@ -39,7 +39,8 @@ def backward_walks(
                     break
                 draw = uniform(fold(query_key, walk * hops + hop))
                 if len(decay_table):
-                    position = _pick_by_decay(decay_table, histories.offsets[at], length, draw)
+                    first = entries_before_node(histories, at)
+                    position = _pick_by_decay(decay_table, first, length, draw)
                 else:
                     position = _pick_by_rank(length, draw)
                 entry = entry_at(histories, at, position)
@@ -66,8 +67,9 @@ def decay_table(histories: Histories, decay_per_tick: float) -> np.ndarray:
     exp(-decay * age) is exp(decay * time) over a factor that all of a hop's choices share, so
     one table serves every query time, exactly.
     """
+    entries = entries_before_node(histories, len(histories.offsets) - 1)
     with tempfile.TemporaryFile() as file:
-        table = np.asarray(np.memmap(file, np.float64, "w+", shape=len(histories.entries)))
+        table = np.asarray(np.memmap(file, np.float64, "w+", shape=entries))
     _accumulate(histories, decay_per_tick, table)
     return table
 
@@ -79,4 +81,4 @@ def _accumulate(histories: Histories, decay_per_tick: float, table: np.ndarray) 
         for position in range(degree(histories, node)):
             ticks = entry_at(histories, node, position).time - entry_at(histories, node, 0).time
             total = np.logaddexp(total, decay_per_tick * ticks)
-            table[histories.offsets[node] + position] = total
+            table[entries_before_node(histories, node) + position] = total

@@ -20,9 +20,12 @@ ENTRY = np.dtype(
         ("time", np.int64),
         ("link", np.int64),  # event * 4 + direction
         ("neighbour_history", np.int64),  # how many of the neighbour's entries are strictly earlier
-    ],
-    align=True,
+    ]
 )
+
+# A node with more entries than this is a hub, whose list is too long to scan for one partner.
+HUB_DEGREE = 128
+PAYMENT = np.dtype([("src", np.int64), ("dst", np.int64), ("time", np.int64)])
 
 
 class Histories(NamedTuple):
@@ -30,29 +33,36 @@ class Histories(NamedTuple):
 
     offsets: np.ndarray  # int64 [N+1]
     entries: np.ndarray  # ENTRY, in event order within each node
+    hub_payments: np.ndarray = np.empty(0, PAYMENT)  # those between two hubs, sorted
+    # The `Histories` of appended events, which continue each node's list. Numba compiles a kernel
+    # apart for None, so a store without a tail does not pay for it.
+    tail: Any = None
 
 
 @dataclass(frozen=True)
 class TemporalIndex:
-    """One `.npy` file per field, mapped read-only."""
+    """Every array is contiguous, and mapped read-only."""
 
     src: np.ndarray  # int64 [E]
     dst: np.ndarray  # int64 [E]
     time: np.ndarray  # int64 [E], ascending
     numbers: np.ndarray  # float32 [E, A]: sign(x) * log(1 + |x|), which holds any amount; NaN blank
     codes: np.ndarray  # int32 [E, C]: category codes from 0, -1 blank
-    offsets: np.ndarray
-    entries: np.ndarray
     destinations: np.ndarray  # int64 [D], in the order in which they first receive
     first_received: np.ndarray  # int64 [D]: that event
+    offsets: np.ndarray  # this and the rest as in `Histories`
+    entries: np.ndarray
+    hub_payments: np.ndarray
+    tail: Histories | None = None
 
     @classmethod
-    def file_names(cls) -> list[str]:
-        return [f"{field.name}.npy" for field in fields(cls)]
+    def array_names(cls) -> list[str]:
+        return [field.name for field in fields(cls) if field.name != "tail"]
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        return cls(*(np.asarray(np.load(folder / name, "r")) for name in cls.file_names()))
+        """Map the files of `build_index`."""
+        return cls(**{name: map_npy(folder, name) for name in cls.array_names()})
 
     @property
     def event_count(self) -> int:
@@ -64,18 +74,53 @@ class TemporalIndex:
 
     @property
     def histories(self) -> Histories:
-        return Histories(self.offsets, self.entries)
+        return Histories(self.offsets, self.entries, self.hub_payments, self.tail)
+
+
+def map_npy(folder: Path, name: str) -> Any:
+    return np.asarray(np.load(folder / f"{name}.npy", "r"))
 
 
 @njit(cache=True, nogil=True, inline="always")
 def entry_at(histories: Histories, node: int, position: int) -> Any:
     """Return the node's entry number `position`, counted from its oldest."""
-    return histories.entries[histories.offsets[node] + position]
+    return _entry(histories.offsets, histories.entries, histories.tail, node, position)
 
 
 @njit(cache=True, nogil=True, inline="always")
 def degree(histories: Histories, node: int) -> int:
-    return histories.offsets[node + 1] - histories.offsets[node]
+    return _span(histories.offsets, node) + _tail_degree(histories.tail, node)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def entries_before_node(histories: Histories, node: int) -> int:
+    """Where the node's part starts in a table that has a value for each entry, node by node."""
+    return histories.offsets[node] + _tail_offset(histories.tail, node)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _span(offsets: np.ndarray, node: int) -> int:
+    return offsets[node + 1] - offsets[node]
+
+
+@njit(cache=True, nogil=True, forceinline=True)
+def _entry(offsets: np.ndarray, entries: np.ndarray, tail: Any, node: int, position: int) -> Any:
+    if tail is None:
+        return entries[offsets[node] + position]
+    beyond = position - _span(offsets, node)
+    if beyond < 0:
+        return entries[offsets[node] + position]
+    return tail.entries[tail.offsets[node] + beyond]
+
+
+@njit(cache=True, nogil=True, forceinline=True)
+def _tail_degree(tail: Any, node: int) -> int:
+    return 0 if tail is None else _span(tail.offsets, node)
+
+
+@njit(cache=True, nogil=True, forceinline=True)
+def _tail_offset(tail: Any, node: int) -> int:
+    return 0 if tail is None else tail.offsets[node]
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -88,7 +133,7 @@ def direction_of(link: Any) -> Any:
     return link & 3
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, forceinline=True)
 def history_length(histories: Histories, node: int, time: int) -> int:
     """Count the node's entries strictly before `time`: an event must not see its own instant."""
     low, high = 0, degree(histories, node)

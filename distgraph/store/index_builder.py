@@ -1,30 +1,16 @@
-"""Writes the temporal index in two streaming passes. Every large array is a mapped file."""
+"""Builds the temporal index in streaming passes. Every large array is a mapped file."""
 
-import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from numpy.typing import DTypeLike
 
-from distgraph.errors import DistgraphError
-from distgraph.progress import SILENT, Progress
-from distgraph.store.index import ENTRY, RECEIVED, SENT, Histories, TemporalIndex
-
-_EVENTS_PER_BLOCK = 1 << 20
-
-_CURSOR = np.dtype(
-    [
-        ("length", np.int64),  # entries written so far
-        ("time", np.int64),  # of the latest of them
-        ("earlier", np.int64),  # how many of them are strictly before that time
-        ("first_received", np.int64),  # event + 1, or 0 if the node never receives
-    ],
-    align=True,
-)
+from distgraph.store.history_builder import build_histories
+from distgraph.store.index import TemporalIndex
+from distgraph.store.mapped_files import Create, blocks, npy_files, scratch_files
 
 
 class EventBatch(NamedTuple):
@@ -33,7 +19,7 @@ class EventBatch(NamedTuple):
     src: np.ndarray  # int64 [E]
     dst: np.ndarray  # int64 [E]
     time: np.ndarray  # int64 [E]
-    numbers: np.ndarray  # float64 [E, A]: raw values, NaN blank
+    numbers: np.ndarray  # [E, A]: raw float64 on the way in, then as in `TemporalIndex`
     codes: np.ndarray  # int32 [E, C]: -1 blank
 
 
@@ -45,138 +31,81 @@ def build_index(
     nodes: int,
     numbers: int = 0,
     categories: int = 0,
-    progress: Progress = SILENT,
 ) -> None:
-    """Write the files of `TemporalIndex` into a local folder."""
+    """Write an index that belongs to no store into a local folder, for `TemporalIndex.open`."""
     folder.mkdir(parents=True, exist_ok=True)
-    event_bytes = 24 + 4 * (numbers + categories) + 2 * ENTRY.itemsize
-    _require_space(folder, events * event_bytes + nodes * (24 + _CURSOR.itemsize))
-
-    def create(name: str, dtype: DTypeLike, *shape: int) -> np.ndarray:
-        return np.asarray(np.lib.format.open_memmap(folder / f"{name}.npy", "w+", dtype, shape))
-
-    stream = EventBatch(
-        create("src", np.int64, events),
-        create("dst", np.int64, events),
-        create("time", np.int64, events),
-        create("numbers", np.float32, events, numbers),
-        create("codes", np.int32, events, categories),
-    )
-    offsets = create("offsets", np.int64, nodes + 1)
-    with tempfile.TemporaryFile(dir=folder) as scratch:
-        cursors = np.asarray(np.memmap(scratch, _CURSOR, "w+", shape=(nodes,)))
-
-    progress.advance("Indexing", 0, events)
-    start = destination_count = 0
-    for batch in batches:
-        stop = start + len(batch.time)
-        batch = batch._replace(numbers=np.sign(batch.numbers) * np.log1p(np.abs(batch.numbers)))
-        for column, values in zip(stream, batch, strict=True):
-            column[start:stop] = values
-        destination_count += _count_entries(stream.src, stream.dst, start, stop, offsets, cursors)
-        start = stop
-        progress.advance("Indexing", stop // 2, events)
-    if start != events:
-        raise ValueError(f"expected {events} events, but the batches held {start}")
-    np.cumsum(offsets, out=offsets)
-
-    histories = Histories(offsets, create("entries", ENTRY, int(offsets[-1])))
-    destinations = create("destinations", np.int64, destination_count)
-    first_received = create("first_received", np.int64, destination_count)
-    listed = 0
-    for start in range(0, events, _EVENTS_PER_BLOCK):
-        stop = min(start + _EVENTS_PER_BLOCK, events)
-        _fill_entries(stream.src, stream.dst, stream.time, start, stop, histories, cursors)
-        block = np.arange(start, stop)
-        firsts = block[cursors["first_received"][stream.dst[start:stop]] == block + 1]
-        destinations[listed : listed + len(firsts)] = stream.dst[firsts]
-        first_received[listed : listed + len(firsts)] = firsts
-        listed += len(firsts)
-        progress.advance("Indexing", (events + stop) // 2, events)
+    stream = create_stream(npy_files(folder), events, numbers, categories)
+    fill_stream(stream, batches)
+    _index_stream(stream, nodes, folder)
 
 
 def subset(index: TemporalIndex, kept: np.ndarray | None) -> TemporalIndex:
     """Index only the kept events (bool [E]; None keeps all). Nodes keep their numbers."""
     if kept is None:
         return index
-
-    def batches() -> Iterator[EventBatch]:
-        for start in range(0, index.event_count, _EVENTS_PER_BLOCK):
-            event = start + np.flatnonzero(kept[start : start + _EVENTS_PER_BLOCK])
-            logs = index.numbers[event].astype(np.float64)
-            raw = np.sign(logs) * np.expm1(np.abs(logs))
-            yield EventBatch(
-                index.src[event], index.dst[event], index.time[event], raw, index.codes[event]
-            )
-
     # The files live on while they are mapped, and no copy of the user's data stays behind.
-    with tempfile.TemporaryDirectory() as folder:
-        build_index(
-            Path(folder),
-            batches(),
-            events=int(kept.sum()),
-            nodes=index.node_count,
-            numbers=index.numbers.shape[1],
-            categories=index.codes.shape[1],
-        )
-        return TemporalIndex.open(Path(folder))
+    with tempfile.TemporaryDirectory() as name:
+        folder, widths = Path(name), (index.numbers.shape[1], index.codes.shape[1])
+        stream, start = create_stream(npy_files(folder), int(kept.sum()), *widths), 0
+        for block in blocks(index.event_count):
+            event = block.start + np.flatnonzero(kept[block])
+            for field, column in stream._asdict().items():
+                column[start : start + len(event)] = getattr(index, field)[event]
+            start += len(event)
+        _index_stream(stream, index.node_count, folder)
+        return TemporalIndex.open(folder)
 
 
-def _require_space(folder: Path, needed: int) -> None:
-    # Writing to a mapped file on a full disk kills the process, with no error to catch.
-    free = shutil.disk_usage(folder).free
-    if free < needed:
-        raise DistgraphError(
-            f"{folder}: the index needs {needed / 1e9:.1f} GB and the disk has {free / 1e9:.1f} GB "
-            "free. Free some space, or put the store on a larger disk."
-        )
+def create_stream(create: Create, events: int, numbers: int, categories: int) -> EventBatch:
+    return EventBatch(
+        create("src", np.int64, (events,)),
+        create("dst", np.int64, (events,)),
+        create("time", np.int64, (events,)),
+        create("numbers", np.float32, (events, numbers)),
+        create("codes", np.int32, (events, categories)),
+    )
 
 
-@njit(cache=True, nogil=True)
-def _count_entries(
-    src: np.ndarray,
-    dst: np.ndarray,
-    start: int,
-    stop: int,
-    counts: np.ndarray,
-    cursors: np.ndarray,
-) -> int:
-    """Add each node's entries to `counts[node + 1]`. Return how many nodes first receive here."""
-    new_destinations = 0
-    for event in range(start, stop):
-        counts[src[event] + 1] += 1
-        if dst[event] != src[event]:
-            counts[dst[event] + 1] += 1
-        cursor = cursors[dst[event]]
-        if cursor.first_received == 0:
-            cursor.first_received = event + 1
-            new_destinations += 1
-    return new_destinations
+def fill_stream(stream: EventBatch, batches: Iterable[EventBatch]) -> None:
+    start = 0
+    for batch in batches:
+        batch = batch._replace(numbers=np.sign(batch.numbers) * np.log1p(np.abs(batch.numbers)))
+        for column, values in zip(stream, batch, strict=True):
+            column[start : start + len(values)] = values
+        start += len(batch.time)
+    if start != len(stream.time):
+        raise ValueError(f"expected {len(stream.time)} events, but the batches held {start}")
 
 
-@njit(cache=True, nogil=True)
-def _fill_entries(
-    src: np.ndarray,
-    dst: np.ndarray,
-    time: np.ndarray,
-    start: int,
-    stop: int,
-    histories: Histories,
-    cursors: np.ndarray,
+def list_destinations(
+    dst: np.ndarray, start: int, known: np.ndarray, nodes: int, create: Create, scratch: Path
 ) -> None:
-    """Append each event to both of its nodes' lists, and a self-transfer once."""
-    for event in range(start, stop):
-        sender, recipient = src[event], dst[event]
-        for node in (sender, recipient):
-            cursor = cursors[node]
-            if cursor.time != time[event]:
-                cursor.time, cursor.earlier = time[event], cursor.length
-        for node, neighbour in ((sender, recipient), (recipient, sender)):
-            entry = histories.entries[histories.offsets[node] + cursors[node].length]
-            entry.neighbour = neighbour
-            entry.time = time[event]
-            entry.link = event * 4 + SENT * (node == sender) + RECEIVED * (node == recipient)
-            entry.neighbour_history = cursors[neighbour].earlier
-            cursors[node].length += 1
-            if sender == recipient:
-                break
+    """Create the rows of `destinations` and `first_received` for the events from `start` on.
+
+    `known` are the destinations of the events before.
+    """
+    has_received = scratch_files(scratch)("has_received", bool, (nodes,))
+    is_first = scratch_files(scratch)("is_first", bool, (len(dst) - start,))
+    for block in blocks(len(known)):
+        has_received[known[block]] = True
+    _mark_firsts(dst[start:], has_received, is_first)
+    shape, listed = (int(np.count_nonzero(is_first)),), 0
+    destinations = create("destinations", np.int64, shape)
+    first_received = create("first_received", np.int64, shape)
+    for block in blocks(len(is_first)):
+        event = start + block.start + np.flatnonzero(is_first[block])
+        destinations[listed : listed + len(event)] = dst[event]
+        first_received[listed : listed + len(event)] = event
+        listed += len(event)
+
+
+@njit(cache=True, nogil=True)
+def _mark_firsts(dst: np.ndarray, has_received: np.ndarray, is_first: np.ndarray) -> None:
+    for event, node in enumerate(dst):
+        if not has_received[node]:
+            has_received[node] = is_first[event] = True
+
+
+def _index_stream(stream: EventBatch, nodes: int, folder: Path) -> None:
+    list_destinations(stream.dst, 0, stream.dst[:0], nodes, npy_files(folder), folder)
+    build_histories(stream.src, stream.dst, stream.time, nodes, npy_files(folder), folder)

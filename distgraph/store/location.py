@@ -1,6 +1,7 @@
 """A path or URL on any file system that fsspec knows."""
 
 import fcntl
+import importlib.util
 import os
 import re
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from distgraph.errors import DistgraphError
 
+_S3_SCHEMES = ("s3://", "s3a://")
 # A secret key may hold slashes.
 _USER_INFO = re.compile(r"(?<=://)/?([^/\s]+@|[^/\s:]+:[^\s@]*@)")
 _QUERY = re.compile(r"(://[^\s?]*)\?[^\s=/]+=\S*")
@@ -33,8 +35,20 @@ class Location:
 
     @classmethod
     def of(cls, url: str | os.PathLike[str]) -> Self:
+        is_s3 = os.fspath(url).startswith(_S3_SCHEMES)
+        if is_s3 and importlib.util.find_spec("s3fs") is None:
+            raise DistgraphError(
+                without_credentials(f"{url}: S3 needs s3fs. Run: pip install s3fs")
+            )
+        if is_s3 and "@" in os.fspath(url) and without_credentials(str(url)) != str(url):
+            raise DistgraphError(
+                f"{without_credentials(str(url))}: an S3 URL cannot hold credentials. Set "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE."
+            )
+        # A remembered listing would hide what other processes have written since.
+        settings = {"use_listings_cache": False} if is_s3 else {}
         try:
-            return cls(*fsspec.url_to_fs(os.fspath(url)))
+            return cls(*fsspec.url_to_fs(os.fspath(url), **settings))
         except (ImportError, ValueError, OSError) as error:
             raise DistgraphError(without_credentials(f"{url}: {error}")) from None
 
@@ -54,7 +68,11 @@ class Location:
     def explaining_failure(self, action: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, EOFError) as error:
+        except Exception as error:
+            # s3fs lets through botocore's own errors, as for missing credentials or no connection.
+            is_from_s3 = type(error).__module__.startswith(("botocore.", "aiobotocore."))
+            if not (is_from_s3 or isinstance(error, OSError | EOFError)):
+                raise
             reason = getattr(error, "strerror", None) or error
             raise DistgraphError(
                 without_credentials(f"{self}: cannot {action}: {reason}.")
@@ -65,16 +83,30 @@ def cache_folder(name: str) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "distgraph", name)
 
 
+def flush(*paths: Path) -> None:
+    """Put files or folders on the disk, so that a power cut cannot undo what builds on them."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[None]:
     """Create a local folder and take sole use of it. A killed holder lets go."""
-    folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
+    while True:
+        folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            raise DistgraphError(f"{folder} is in use by another process.") from None
-        yield
-    finally:
-        os.close(descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                raise DistgraphError(f"{folder} is in use by another process.") from None
+            # The last holder may have removed the folder, and a lock on that keeps nobody out.
+            if folder.exists() and os.path.samestat(os.fstat(descriptor), folder.stat()):
+                yield
+                return
+        finally:
+            os.close(descriptor)

@@ -15,50 +15,67 @@ MAX_CATEGORY_VALUES = 10_000
 _PLACE = f"time::HUGEINT * {1 << 63} + position * 2"
 
 
-def code_categories(session: Session, features: list[Feature]) -> dict[str, list[str]]:
-    """Make a table of codes for each category, and return its values by code."""
-    values = {}
-    for feature in features:
-        if not feature.is_category:
-            continue
-        # Classes are sorted, so that 0 and 1 keep their meaning whichever comes first.
-        order = "try_cast(value AS DOUBLE), value" if feature is LABEL else "first"
-        session.db.execute(
-            f"""CREATE TABLE {feature.cell}_codes AS
-            SELECT value, (row_number() OVER (ORDER BY {order}) - 1)::INT AS code FROM (
-                SELECT {feature.cell} AS value, min({_PLACE}) AS first FROM events
-                WHERE value IS NOT NULL GROUP BY value LIMIT {MAX_CATEGORY_VALUES + 1})"""
+def list_values(session: Session, feature: Feature, known: list[str]) -> list[str]:
+    """Return a category's values by code: those that have one already, and then the new ones."""
+    is_label = feature.cell == LABEL.cell
+    # Classes are sorted, so that 0 and 1 keep their meaning whichever comes first.
+    order = "try_cast(value AS DOUBLE), value" if is_label else "first"
+    rows = session.rows(
+        f"""SELECT value FROM (
+            SELECT {feature.cell} AS value, min({_PLACE}) AS first FROM added
+            WHERE value IS NOT NULL GROUP BY value)
+        ORDER BY {order} LIMIT {MAX_CATEGORY_VALUES + 1}"""
+    )
+    values = list(dict.fromkeys([*known, *(value for (value,) in rows)]))
+    if is_label and len(values) > MAX_CATEGORY_VALUES:
+        raise DistgraphError(
+            f"The column {feature.name!r} has over {MAX_CATEGORY_VALUES:,} different values, "
+            "too many for a category. Check data.label."
         )
-        rows = session.rows(f"SELECT value FROM {feature.cell}_codes ORDER BY code")
-        if len(rows) > MAX_CATEGORY_VALUES:
-            remedy = "Check data.label" if feature is LABEL else "Leave it out of data.features"
-            raise DistgraphError(
-                f"The column {feature.name!r} has over {MAX_CATEGORY_VALUES:,} different values, "
-                f"too many for a category. {remedy}."
-            )
-        values[feature.name] = [value for (value,) in rows]
-    return values
+    return values[:MAX_CATEGORY_VALUES]
 
 
-def number_nodes(session: Session, bipartite: bool, nodes_file: Path) -> int:
-    """Write the nodes table and count them. Stage `with_dst`, which has nodes in place of ids."""
-    sides = {"src": "src", "dst": "dst"} if bipartite else {"src": "both", "dst": "both"}
+def number_nodes(
+    session: Session, bipartite: bool, known: list[Path], first_node: int, nodes_file: Path
+) -> int:
+    """Write the accounts that the `known` nodes lack as a nodes table, and count them."""
+    sides = _sides(bipartite)
+    accounts = f"""SELECT account_id, side, min(place) AS place FROM (
+        SELECT src AS account_id, '{sides["src"]}' AS side, {_PLACE} AS place FROM added
+        UNION ALL
+        SELECT dst, '{sides["dst"]}', {_PLACE} + 1 FROM added
+    ) GROUP BY account_id, side"""
+    if known:
+        # The store's nodes are read once, and no later join sees those that these events lack.
+        # Parquet would round a HUGEINT to a double.
+        exact = "place::DECIMAL(38) AS place"
+        session.stage("accounts", f"SELECT * REPLACE ({exact}) FROM ({accounts})")
+        session.stage(
+            "met", f"FROM {read_parquet(*known)} SEMI JOIN accounts USING (account_id, side)"
+        )
+        accounts = "FROM accounts ANTI JOIN met USING (account_id, side)"
     count = session.copy(
-        f"""SELECT row_number() OVER (ORDER BY min(place)) - 1 AS node, account_id, side FROM (
-            SELECT src AS account_id, '{sides["src"]}' AS side, {_PLACE} AS place FROM events
-            UNION ALL
-            SELECT dst, '{sides["dst"]}', {_PLACE} + 1 FROM events
-        ) GROUP BY account_id, side ORDER BY node""",
+        f"SELECT row_number() OVER (ORDER BY place) + {first_node - 1} AS node, account_id, side "
+        f"FROM ({accounts}) ORDER BY node",
         nodes_file,
     )
-    for end, rows, spent in (("src", "events", "parsed"), ("dst", "with_src", "with_src")):
-        session.stage(
-            f"with_{end}",
-            f"SELECT {rows}.* REPLACE (node AS {end}) FROM {rows} "
-            f"JOIN {read_parquet(nodes_file)} ON {end} = account_id AND side = '{sides[end]}'",
-        )
-        session.discard(spent)
+    met = " UNION ALL FROM met" if known else ""
+    session.db.execute(f"CREATE VIEW nodes AS FROM {read_parquet(nodes_file)}{met}")
     return count
+
+
+def join_nodes(session: Session, bipartite: bool, end: str) -> None:
+    """Stage `with_src` and then `with_dst`, which have nodes in place of ids."""
+    rows = "added" if end == "src" else "with_src"
+    session.stage(
+        f"with_{end}",
+        f"SELECT {rows}.* REPLACE (node AS {end}) FROM {rows} "
+        f"JOIN nodes ON {end} = account_id AND side = '{_sides(bipartite)[end]}'",
+    )
+
+
+def _sides(bipartite: bool) -> dict[str, str]:
+    return {"src": "src", "dst": "dst"} if bipartite else {"src": "both", "dst": "both"}
 
 
 def retyped_id(session: Session, nodes_file: Path) -> str | None:
@@ -70,13 +87,18 @@ def retyped_id(session: Session, nodes_file: Path) -> str | None:
     return found[0][0] if found else None
 
 
-def sorted_events(session: Session, features: list[Feature]) -> pa.RecordBatchReader:
+def sorted_events(
+    session: Session, features: list[Feature], values: dict[str, list[str]]
+) -> pa.RecordBatchReader:
     """Stream the events in their final form and order."""
     selected, joins = ["src", "dst", "time"], ""
     for feature in features:
         value = feature.cell
         if feature.is_category:
             codes = f"{feature.cell}_codes"
+            texts = pa.array(values[feature.name], pa.string())
+            numbers = pa.array(range(len(texts)), pa.int32())
+            session.db.from_arrow(pa.table({"value": texts, "code": numbers})).create(codes)
             value = f"{codes}.code"
             joins += f" LEFT JOIN {codes} ON {feature.cell} = {codes}.value"
         selected.append(f"{value} AS {identifier(feature.name)}")

@@ -1,20 +1,39 @@
-"""What a store is to be made from, and whether an existing store was made from the same."""
+"""What a store is to be made from, and how much of that an existing store holds already."""
 
-from dataclasses import dataclass
+import json
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, Self
 
+from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.store.downloads import downloaded
+from distgraph.store.inputs import _sha256 as sha256_of
 from distgraph.store.inputs import find_files, first_change
 from distgraph.store.location import Location
-from distgraph.store.manifest import Manifest
+from distgraph.store.manifest import InputRecord, Manifest, Source
 from distgraph.store.options import DataOptions
 from distgraph.store.tgb_set import find_tgb_files
+
+# Files are compared by content instead of by path, which may hold credentials.
+_NOT_SHAPING = {"path", "url", "node_table", "memory_gb"}
+# These choose among the rows of one input. Later files inherit every other option.
+_NOT_INHERITED = {"since", "until"}
+
+
+def mismatch(store: Location, difference: str, remedy: str = "") -> DistgraphError:
+    advice = f"{remedy}. Otherwise set" if remedy else "Set"
+    return DistgraphError(
+        f"{store}: this store does not match, since {difference}. {advice} store to a new "
+        "folder, or delete this one to rebuild it."
+    )
 
 
 @dataclass(frozen=True)
 class Origin:
     data: DataOptions
+    store: Location
     files: list[Location]  # none for the synthetic bank
     node_files: list[Location]
 
@@ -29,24 +48,109 @@ class Origin:
             files = find_files(data.path, store)
         elif data.url:
             files = find_files(str(downloaded(data.url, progress)), store, "data.url")
-        return cls(data, files, node_files)
+        return cls(data, store, files, node_files)
 
     @property
     def shaping_options(self) -> dict[str, Any]:
-        """Files are compared by content instead of by path, which may hold credentials."""
-        unused = {"path", "url", "node_table", "memory_gb"} | ({"seed"} if self.files else set())
+        unused = _NOT_SHAPING | ({"seed"} if self.files else set())
         return self.data.model_dump(mode="json", exclude=unused, exclude_defaults=True)
 
-    def difference(self, manifest: Manifest) -> str | None:
-        """Say how the origin of the manifest's store differs from this one."""
-        if manifest.synthetic != (not self.files):
-            source = "the synthetic bank" if manifest.synthetic else manifest.inputs[0].name
-            return f"it was made from {source}"
-        before, now = manifest.options, self.shaping_options
+    @property
+    def signature(self) -> str:
+        """Changes with any file or option that could change the result."""
+        stamps = [(str(file), file.fs.ukey(file.path)) for file in self.files + self.node_files]
+        options = self.data.model_dump(mode="json", exclude=_NOT_SHAPING)
+        return json.dumps([len(self.files), stamps, options])
+
+    def sort_out(self, manifest: Manifest | None, progress: Progress) -> tuple[Self, set[int]]:
+        """Return the origin of the new files alone, and which recorded inputs the others are."""
+        records = manifest.inputs if manifest else []
+        if manifest and manifest.synthetic != (not self.files):
+            source = "the synthetic bank" if manifest.synthetic else records[0].name
+            raise mismatch(self.store, f"it was made from {source}")
+        stamps = {(record.name, record.stamp): at for at, record in enumerate(records)}
+        contents = {record.sha256: at for at, record in enumerate(records)}
+        held, unknown = set(), []
+        for file in self.files:
+            with file.explaining_failure("read it"):
+                if (at := stamps.get((str(file), file.fs.ukey(file.path)))) is not None:
+                    held.add(at)
+                else:
+                    unknown.append((file, file.fs.size(file.path)))
+
+        # Only a file that shares its size with another can be a copy of it.
+        sizes = Counter([*(size for _, size in unknown), *(record.size for record in records)])
+        new: dict[str, Location] = {}
+        for file, size in unknown:
+            with file.explaining_failure("read it"):
+                content = sha256_of(file) if sizes[size] > 1 else str(file)
+            if content in contents:
+                held.add(contents[content])
+            elif content in new:
+                progress.say(f"Left out {file}, which is a copy of {new[content]}")
+            else:
+                self._require_new_name(file, records)
+                new[content] = file
+        return replace(self, files=list(new.values())), held
+
+    def generation_of(self, manifest: Manifest, held: set[int]) -> int:
+        """Return the generation that was made from exactly the `held` inputs, with no new file."""
+        counts = list(accumulate(len(source.inputs) for source in manifest.sources))
+        if self.files or len(held) not in counts or held != set(range(len(held))):
+            given = len(held) + len(self.files)
+            difference = f"it was made from {counts[-1]} file(s), and data.path has {given}"
+            if self.files:
+                difference = f"it was made from {manifest.inputs[0].name}, not {self.files[0]}"
+            remedy = "To add files to a store, run `distgraph ingest`"
+            raise mismatch(self.store, difference, remedy if self.files else "")
+        return counts.index(len(held)) + 1
+
+    def require_same_options(self, manifest: Manifest, held: set[int], progress: Progress) -> None:
+        """Files that the store holds are not read again, so no option can change their rows."""
+        start, sources = 0, []
+        for source in manifest.sources:
+            stop = start + len(source.inputs)
+            if manifest.synthetic or not held.isdisjoint(range(start, stop)):
+                sources.append(source)
+            start = stop
+        for source in sources:
+            difference = self._option_difference(source, inherits=source is not manifest.sources[0])
+            if difference and (len(sources) == 1 and not self.files):
+                raise mismatch(self.store, f"it was made {difference}")
+            if difference:
+                progress.say(f"Warning: {source.inputs[0].name} stays as it was read, {difference}")
+
+    def require_same_node_table(self, manifest: Manifest) -> None:
+        if change := self.node_table_change(manifest):
+            raise mismatch(self.store, change)
+
+    def node_table_change(self, manifest: Manifest) -> str | None:
+        records = manifest.node_table.inputs if manifest.node_table else []
+        return first_change(self.node_files, records, "data.node_table")
+
+    def continuing(self, manifest: Manifest) -> Self:
+        """Fill in the options that are not given from those of the store's latest files."""
+        if manifest.benchmark or self.data.tgb:
+            raise mismatch(self.store, "a benchmark's set cannot be added to")
+        if bool(manifest.node_table) != bool(self.node_files):
+            has = "a" if manifest.node_table else "no"
+            remedy = "To append, set data.node_table as it was then"
+            raise mismatch(self.store, f"it was made with {has} node table", remedy)
+        options = {k: v for k, v in manifest.options.items() if k not in _NOT_INHERITED}
+        options |= self.data.model_dump(mode="json", exclude_defaults=True)
+        return replace(self, data=DataOptions(**options))
+
+    def _require_new_name(self, file: Location, records: list[InputRecord]) -> None:
+        # The new content may correct the old, extend it or follow it, and nothing tells which.
+        if any(record.name == str(file) for record in records):
+            remedy = "If it now holds only new events, append it under another name"
+            raise mismatch(self.store, f"{file} has changed since it was ingested", remedy)
+
+    def _option_difference(self, source: Source, inherits: bool) -> str | None:
+        before, now = source.options, self.shaping_options
         for name in before | now:
-            if before.get(name) != now.get(name):
+            is_inherited = inherits and name not in now and name not in _NOT_INHERITED
+            if before.get(name) != now.get(name) and not is_inherited:
                 was, wanted = (options.get(name, "its default") for options in (before, now))
-                return f"it was made with data.{name} set to {was}, not {wanted}"
-        node_inputs = manifest.node_table.inputs if manifest.node_table else []
-        change = first_change(self.files, manifest.inputs)
-        return change or first_change(self.node_files, node_inputs, "data.node_table")
+                return f"with data.{name} set to {was}, not {wanted}"
+        return None

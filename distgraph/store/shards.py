@@ -1,8 +1,10 @@
 """Writes the sorted stream as Parquet shards, on its way to the index."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +24,6 @@ class ShardWriter:
         self, folder: Path, numbers: list[str], categories: list[str], labels: np.ndarray | None
     ) -> None:
         """`labels`, int32 for each event, is filled as the events pass."""
-        folder.mkdir()
         self._folder, self._numbers, self._categories = folder, numbers, categories
         self._labels = labels
         # One hash per array, so that the shards' boundaries do not matter.
@@ -58,17 +59,18 @@ class ShardWriter:
             digest.update(values.ravel().data)
         return batch
 
-    def fingerprint(self, nodes_file: Path, meaning: str, arrays: list[Path]) -> str:
-        """Identify the events so far, together with their ids and whatever gives them meaning."""
-        digest = hashlib.sha256(meaning.encode())
-        for part in self._hashes:
-            digest.update(part.digest())
-        for path in arrays:
-            with path.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
-        for ids in pq.ParquetFile(nodes_file).iter_batches(columns=["account_id"]):
-            digest.update("\0".join([*ids["account_id"].to_pylist(), ""]).encode())
-        return digest.hexdigest()[:32]
+    def digest(self) -> str:
+        return hashlib.sha256(b"".join(part.digest() for part in self._hashes)).hexdigest()
+
+
+def fingerprint(meaning: list[Any], nodes_file: Path, arrays: list[np.ndarray]) -> str:
+    """Identify events, together with their ids and whatever gives them meaning."""
+    digest = hashlib.sha256(json.dumps(meaning).encode())
+    for array in arrays:
+        digest.update(hashlib.sha256(array.ravel().data).digest())
+    for ids in pq.ParquetFile(nodes_file).iter_batches(columns=["account_id"]):
+        digest.update("\0".join([*ids["account_id"].to_pylist(), ""]).encode())
+    return digest.hexdigest()[:32]
 
 
 def _in_equal_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:

@@ -1,8 +1,7 @@
-"""A finished store, opened for reading. Trainers and samplers import this, so it has no DuckDB."""
+"""One generation of a store, opened for reading. Trainers import this, so it has no DuckDB."""
 
-import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,19 +11,13 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
 
 from distgraph.errors import DistgraphError
+from distgraph.store.generations import read_manifest
 from distgraph.store.index import TemporalIndex
-from distgraph.store.location import Location, cache_folder, locked
-from distgraph.store.manifest import (
-    EVENT_LABELS,
-    FORMAT_VERSION,
-    INDEX,
-    MANIFEST,
-    NEGATIVE_OFFSETS,
-    NEGATIVES,
-    NODE_FEATURES,
-    NODES,
-    Manifest,
-)
+from distgraph.store.integrity import describe_file, difference, require_sound, sound_path
+from distgraph.store.location import Location
+from distgraph.store.manifest import ARRAY_TYPES, NODES, Manifest
+from distgraph.store.mapped_files import map_joined
+from distgraph.store.tail import cached_tail
 
 
 @dataclass(frozen=True)
@@ -33,30 +26,43 @@ class Store:
     manifest: Manifest
 
     @classmethod
-    def open(cls, url: str | os.PathLike[str]) -> Self:
+    def open(cls, url: str | os.PathLike[str], generation: int | None = None) -> Self:
+        """Open the latest generation, or the one given. Later appends do not change it."""
         root = Location.of(url)
-        return cls(root.path if root.is_local else os.fspath(url), _read_manifest(root))
+        return cls(root.path if root.is_local else os.fspath(url), read_manifest(root, generation))
+
+    @property
+    def generation(self) -> int:
+        return self.manifest.generation
 
     @cached_property
     def index(self) -> TemporalIndex:
-        return TemporalIndex.open(self._index_folder)
+        self.check()
+        manifest = self.manifest
+        arrays: dict[str, Any] = {name: self.array(name) for name in TemporalIndex.array_names()}
+        index = TemporalIndex(**arrays)
+        if manifest.indexed_events == index.event_count:
+            return index
+        base = manifest.files[manifest.arrays["entries"].pieces[0][0]].checksum
+        key = f"{manifest.format_version}-{manifest.fingerprint}"
+        return replace(index, tail=cached_tail(index, manifest.indexed_events, base, key))
 
     @cached_property
     def labels(self) -> np.ndarray | None:
         """int32 [E]: the sender's class at each event, as in `manifest.classes`; -1 blank."""
-        return None if self.manifest.classes is None else self._array(EVENT_LABELS)
+        return None if self.manifest.classes is None else self.array("labels")
 
     @cached_property
     def node_features(self) -> np.ndarray:
         """float32 [N, V]: sign(x) * log(1 + |x|), or one-hot for a category; NaN unknown."""
         if self.manifest.node_table is None:
             return np.empty((self.manifest.data.nodes, 0), np.float32)
-        return self._array(NODE_FEATURES)
+        return self.array("node_features")
 
     @cached_property
     def listed_negatives(self) -> tuple[np.ndarray, np.ndarray]:
         """A benchmark's negative destinations by event: int64 offsets [E+1], and int32 nodes."""
-        return self._array(NEGATIVE_OFFSETS), self._array(NEGATIVES)
+        return self.array("negative_offsets"), self.array("negatives")
 
     def format_time(self, time: int) -> str:
         return self.manifest.time.format(time)
@@ -66,79 +72,63 @@ class Store:
         nodes = np.asarray(nodes, np.int64).ravel()
         if ((nodes < 0) | (nodes >= self.manifest.data.nodes)).any():
             raise IndexError(f"the store's nodes are 0 to {self.manifest.data.nodes - 1}")
-        ids = np.empty(len(nodes), object)
-        location = self._checked(NODES)
-        with location.fs.open(location.path) as stream:
-            table = pq.ParquetFile(stream)
-            sizes = [table.metadata.row_group(i).num_rows for i in range(table.num_row_groups)]
-            starts = np.cumsum([0, *sizes])
-            groups = np.searchsorted(starts, nodes, side="right") - 1
-            for group in np.unique(groups):
-                wanted = groups == group
-                column = table.read_row_group(group, ["account_id"])["account_id"]
-                ids[wanted] = column.take(nodes[wanted] - starts[group]).to_pylist()
+        ids, order, start = np.empty(len(nodes), object), np.argsort(nodes), 0
+        ascending = nodes[order]
+        for path in self.paths(NODES):
+            with pq.ParquetFile(path) as table:
+                for group in range(table.num_row_groups):
+                    stop = start + table.metadata.row_group(group).num_rows
+                    wanted = order[slice(*np.searchsorted(ascending, (start, stop)))]
+                    if len(wanted):
+                        column = table.read_row_group(group, ["account_id"])["account_id"]
+                        ids[wanted] = column.take(nodes[wanted] - start).to_pylist()
+                    start = stop
         return ids.tolist()
+
+    def array(self, name: str) -> np.ndarray:
+        stored = self.manifest.arrays[name]
+        pieces = [(self.path(file), start) for file, start in stored.pieces]
+        with Location.of(self.url).explaining_failure("map its index"):
+            return map_joined(pieces, ARRAY_TYPES[name], stored.shape)
+
+    def path(self, name: str) -> Path:
+        """Return a checked file of the store: in place, or from this machine's cache if remote."""
+        return sound_path(Location.of(self.url) / name, self.manifest.files[name])
+
+    def paths(self, table: str) -> list[Path]:
+        """Return this generation's parts of a table, such as NODES, in order."""
+        return [self.path(name) for name in self.manifest.parts(table)]
+
+    def check(self, read_all: bool = False) -> None:
+        """Name any file that differs from the manifest.
+
+        Without `read_all`, a local file is trusted if it has not been written since it was last
+        read here, and a remote one if it has its size. That one is checked when it is fetched.
+        """
+        root, files = Location.of(self.url), self.manifest.files
+        if root.is_local and not read_all:
+            for name in files:
+                self.path(name)
+            return
+        with root.explaining_failure("check it"):
+            listed = root.fs.find(root.path, detail=True)
+            for name, expected in files.items():
+                file, found = root / name, None
+                if file.path in listed:
+                    # A web server's listing has no sizes.
+                    size = listed[file.path]["size"]
+                    found = expected if size is None else expected.model_copy(update={"size": size})
+                if found == expected and read_all:
+                    found = describe_file(file)
+                require_sound(file, difference(found, expected))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Another process maps the index for itself: pickling it would copy the whole graph.
-        return type(self), (self.url, self.manifest)
-
-    def _checked(self, name: str) -> Location:
-        file = Location.of(self.url) / name
-        if not file.fs.isfile(file.path) or file.fs.size(file.path) != self.manifest.files[name]:
-            raise DistgraphError(
-                f"{file}: missing, or not of the size that the manifest records. "
-                "Copy the store again, or ingest into a new one."
-            )
-        return file
-
-    def _array(self, name: str) -> np.ndarray:
-        return np.asarray(np.load(self._index_folder / Path(name).name, "r"))
-
-    @cached_property
-    def _index_folder(self) -> Path:
-        """Arrays are mapped in place, or from this machine's cache if the store is remote."""
-        root = Location.of(self.url)
-        names = [name for name in self.manifest.files if name.startswith(f"{INDEX}/")]
-        if not root.is_local:
-            return self._cached(names)
-        for name in names:
-            self._checked(name)
-        return Path(root.path, INDEX)
-
-    def _cached(self, names: list[str]) -> Path:
-        folder = cache_folder(f"index-{FORMAT_VERSION}-{self.manifest.fingerprint}")
-        with (
-            Location.of(self.url).explaining_failure(f"cache its index in {folder}"),
-            locked(folder),
-        ):
-            for stored in names:
-                copy = folder / Path(stored).name
-                if not copy.exists() or copy.stat().st_size != self.manifest.files[stored]:
-                    original = self._checked(stored)
-                    original.fs.get_file(original.path, str(folder / "partial"))
-                    (folder / "partial").replace(copy)
-        return folder
+        return _reopen, (self.url, self.generation, self.manifest.fingerprint)
 
 
-def _read_manifest(root: Location) -> Manifest:
-    file = root / MANIFEST
-    with file.explaining_failure("read it"):
-        if not file.fs.isfile(file.path):
-            raise DistgraphError(
-                f"{root}: no store here, since {MANIFEST} is missing. Check the path, or make "
-                "one with `distgraph ingest data.path=FILE store=DIR`."
-            )
-        text = file.fs.cat_file(file.path)
-    try:
-        fields = json.loads(text)
-        if fields["format_version"] != FORMAT_VERSION:
-            raise DistgraphError(
-                f"{root}: the store has format {fields['format_version']}, and this distgraph "
-                f"reads format {FORMAT_VERSION}. Ingest into a new store."
-            )
-        return Manifest.model_validate(fields)
-    except (ValueError, KeyError, TypeError):
-        raise DistgraphError(
-            f"{file}: damaged, or not a distgraph manifest. Choose another folder for store."
-        ) from None
+def _reopen(url: str, generation: int, fingerprint: str) -> Store:
+    store = Store.open(url, generation)
+    if store.manifest.fingerprint != fingerprint:
+        raise DistgraphError(f"{Location.of(url)}: the store was replaced while it was in use.")
+    return store

@@ -16,10 +16,11 @@ import pyarrow.parquet as pq
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.store.downloads import downloaded
-from distgraph.store.index import TemporalIndex
+from distgraph.store.index_builder import EventBatch
 from distgraph.store.inputs import find_files, record
 from distgraph.store.location import Location
-from distgraph.store.manifest import INDEX, NEGATIVE_OFFSETS, NEGATIVES, Benchmark
+from distgraph.store.manifest import Benchmark
+from distgraph.store.mapped_files import Create
 from distgraph.store.options import DataOptions
 
 _EVENTS_PER_QUERY = 1000  # py-tgb answers in Python lists
@@ -78,13 +79,13 @@ class TgbSet:
             data = data.model_copy(update={"features": tuple(features)})
         return Location.of(path), data
 
-    def write_negatives(self, built: Path) -> Benchmark:
-        """List each event's negative destinations, as nodes of the index in `built`."""
-        events, index = self._set.full_data, TemporalIndex.open(built / INDEX)
+    def write_negatives(self, stream: EventBatch, create: Create) -> Benchmark:
+        """List each event's negative destinations, as the stream numbers the nodes."""
+        events = self._set.full_data
         order = np.argsort(events["timestamps"], kind="stable")  # the store's own
         src, dst, time = (events[key][order] for key in ("sources", "destinations", "timestamps"))
         node_of = np.full(1 + max(src.max(), dst.max()), -1, np.int32)
-        node_of[src], node_of[dst] = index.src, index.dst
+        node_of[src], node_of[dst] = stream.src, stream.dst
 
         train_end, test_count = int(self._set.train_mask.sum()), int(self._set.test_mask.sum())
         cuts = train_end, len(order) - test_count
@@ -98,8 +99,8 @@ class TgbSet:
                 if (ids >= len(node_of)).any() or (node_of[ids] < 0).any():
                     raise self._fault("a negative is no node of any event")
                 negatives.append(node_of[ids])
-        np.save(built / NEGATIVE_OFFSETS, counts.cumsum())
-        np.save(built / NEGATIVES, np.concatenate(negatives))
+        np.cumsum(counts, out=create("negative_offsets", np.int64, counts.shape))
+        np.concatenate(negatives, out=create("negatives", np.int32, (int(counts.sum()),)))
         return Benchmark(name=self._name, cuts=cuts)
 
     def _query(self, src: np.ndarray, dst: np.ndarray, time: np.ndarray, split: str) -> Any:

@@ -1,4 +1,5 @@
 from itertools import count
+from pathlib import Path
 
 import fsspec
 import pyarrow.parquet as pq
@@ -32,6 +33,13 @@ class Desk(Progress):
         store = store or self.folder / f"store{next(self._numbers)}"
         return ingest(DataOptions(path=path, **options), str(store), self)
 
+    def append(self, store, content, name=None, **options):
+        """Add a new file of this content, or the files that a path names."""
+        if not isinstance(content, Path):
+            content = self.write(content, name or f"more{next(self._numbers)}.csv")
+        url = getattr(store, "url", store)
+        return ingest(DataOptions(path=content, **options), str(url), self, append=True)
+
     def load(self, content, **options):
         """Ingest CSV text or bytes, or an Arrow table saved as Parquet."""
         name = "payments.csv" if isinstance(content, str | bytes) else "payments.parquet"
@@ -45,7 +53,7 @@ class Desk(Progress):
     @staticmethod
     def events(store):
         """The shards' rows, in the user's own ids and category values."""
-        columns = pq.read_table(f"{store.url}/events").to_pydict()
+        columns = pq.read_table(store.paths("events"), partitioning=None).to_pydict()
         for end in ("src", "dst"):
             columns[end] = store.account_ids(columns[end])
         for name, values in store.manifest.category_values.items():

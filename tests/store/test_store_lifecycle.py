@@ -43,8 +43,8 @@ def test_a_store_inside_its_input_folder_is_not_input_but_a_new_file_is(desk):
     assert desk.ingest(folder, store=folder / "store") == desk.ingest(
         folder, store=folder / "store"
     )
-    desk.write(TEXT, "input/b.csv")
-    with pytest.raises(DistgraphError, match=r"1 file\(s\), and data.path has 2"):
+    desk.write(TEXT.replace("5", "7"), "input/b.csv")
+    with pytest.raises(DistgraphError, match=r"made from .*a\.csv, not .*b\.csv"):
         desk.ingest(folder, store=folder / "store")
 
 
@@ -79,8 +79,8 @@ def test_an_ingest_killed_just_before_the_manifest_leaves_no_store_and_can_run_a
     store = desk.folder / "store"
     code = (
         "import os, sys; from distgraph.store.ingest import DataOptions, ingest;"
-        "sys.addaudithook(lambda event, args: event == 'os.rename'"
-        " and str(args[1]).endswith('manifest.json') and os._exit(9));"
+        "sys.addaudithook(lambda event, args: event == 'os.link'"
+        " and str(args[1]).endswith('000001.json') and os._exit(9));"
         "ingest(DataOptions(events=50), sys.argv[1])"
     )
     assert subprocess.run([sys.executable, "-c", code, store], check=False).returncode == 9
@@ -89,7 +89,7 @@ def test_an_ingest_killed_just_before_the_manifest_leaves_no_store_and_can_run_a
         Store.open(store)
     files = desk.load(TEXT, store=store).manifest.files
     on_disk = {str(path.relative_to(store)) for path in store.rglob("*") if path.is_file()}
-    assert on_disk == {*files, "manifest.json"}
+    assert on_disk == {*files, "manifest.json", "generations/000001.json"}
 
 
 def test_two_ingests_at_once_make_one_store(desk):
@@ -102,8 +102,8 @@ def test_two_ingests_at_once_make_one_store(desk):
 
 def test_a_truncated_index_is_named(desk):
     store = desk.load(TEXT)
-    Path(store.url, "index/entries.npy").write_bytes(b"")
-    with pytest.raises(DistgraphError, match=r"entries\.npy"):
+    next(Path(store.url, "index").glob("*entries*")).write_bytes(b"")
+    with pytest.raises(DistgraphError, match=r"entries-\w+\.bin"):
         _ = Store.open(store.url).index
 
 
@@ -162,7 +162,7 @@ def test_a_failed_upload_leaves_no_store_and_can_run_again(desk, bucket, monkeyp
     put_file = MemoryFileSystem.put_file
 
     def fail_on_nodes(fs, source, target):
-        if target.endswith("nodes.parquet"):
+        if "nodes.parquet" in target:
             raise OSError("quota exceeded")
         put_file(fs, source, target)
 
@@ -177,7 +177,7 @@ def test_credentials_reach_neither_the_store_nor_the_screen(desk, bucket):
     memory.pipe_file(url, (TEXT + "a,,3,1,x\n").encode())
     store = desk.ingest(url)
     memory.rm_file(url)
-    stored = b"".join(path.read_bytes() for path in Path(store.url).glob("*.*"))
+    stored = b"".join(path.read_bytes() for path in Path(store.url).rglob("*") if path.is_file())
     assert b"host/a.csv" in stored
     assert b"hunter2" not in stored + desk.said.encode()
     assert without_credentials("s3://key:se/cr+et@bucket/a.csv") == "s3://bucket/a.csv"

@@ -1,0 +1,49 @@
+"""The first stages of an ingest, up to the view `events`, and what later ones need to know."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from distgraph.progress import Progress
+from distgraph.store.cells import stage_cells
+from distgraph.store.features import Feature
+from distgraph.store.location import Location
+from distgraph.store.manifest import InputRecord
+from distgraph.store.options import DataOptions
+from distgraph.store.parsing import EVENT, SKIP_REASONS, stage_events
+from distgraph.store.sql import Session
+from distgraph.store.summary import describe_reading
+from distgraph.store.time_scale import TimeScale
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Saved as JSON, for an ingest that resumes."""
+
+    scale: TimeScale
+    features: list[Feature]
+    label: str | None  # the column's name
+    bipartite: bool
+    events: int
+    skipped: int
+    inputs: list[InputRecord]
+    settled: dict[str, Any]  # options that spell out what was detected, for later files
+
+
+def read_input(
+    session: Session, files: list[Location], data: DataOptions, skipped: Path, progress: Progress
+) -> Reading:
+    cells = stage_cells(session, files, data)
+    parsed = stage_events(cells, data, skipped)
+    for line in describe_reading(cells, parsed):
+        progress.say(line)
+    return Reading(
+        scale=parsed.scale,
+        features=parsed.features,
+        label=cells.name(cells.roles.label) if cells.roles.label else None,
+        bipartite=data.bipartite or cells.table.is_jodie,
+        events=parsed.fates[EVENT],
+        skipped=sum(parsed.fates.get(reason, 0) for reason in SKIP_REASONS),
+        inputs=cells.inputs,
+        settled={},
+    )
