@@ -5,14 +5,19 @@ It leaves two views. `cells` has every row: position, src, dst, time, label, fea
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from distgraph.errors import DistgraphError
+from distgraph.progress import SILENT, Progress
 from distgraph.store.columns import Roles, assign_roles, same_names
 from distgraph.store.inputs import local_copy, record
 from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord
 from distgraph.store.options import DataOptions
+from distgraph.store.ragged import keep_ragged_rows
 from distgraph.store.sql import Session, literal, read_parquet
 from distgraph.store.tables import Table, explaining_read_errors, open_table
 
@@ -26,6 +31,7 @@ class Cells:
     roles: Roles
     inputs: list[InputRecord]
     row_count: int
+    ragged: list[Path]  # Parquet files of the rows set aside for their number of columns
 
     def name(self, positions: list[int]) -> str:
         return " + ".join(self.table.columns[position] for position in positions)
@@ -52,28 +58,51 @@ def stage_cells(
     files: list[Location],
     data: DataOptions,
     assign: Callable[[Table, DataOptions], Roles] = assign_roles,
+    progress: Progress = SILENT,
+    fetch: Callable[[Location, Path], AbstractContextManager[Path]] = local_copy,
 ) -> Cells:
     layouts: list[tuple[Table, Roles]] = []
-    inputs, paths, row_count = [], [], 0
+    inputs, paths, ragged, meter = [], [], [], _Meter(progress, len(files))
     for number, file in enumerate(files):
         with (
             file.explaining_failure("read it"),
-            local_copy(file, session.scratch) as copy,
             explaining_read_errors(str(file)),
+            fetch(file, session.scratch) as copy,
         ):
             inputs.append(record(file, copy))
             table = open_table(session, copy, str(file), data)
             layouts.append((table, assign(table, data)))
             _require_same_features(layouts[0], layouts[-1])
             paths.append(session.scratch / f"cells{number}.parquet")
-            row_count += session.copy(_select_cells(*layouts[-1], number, data), paths[-1])
+            select = partial(_select_cells, *layouts[-1], number, data)
+            meter.finish_file(table.copy(select, paths[-1], meter.report))
+            if table.separator and data.bad_rows == "skip":
+                ragged.append(session.scratch / f"cells{number}-ragged.parquet")
+                keep_ragged_rows(session, table.name, number << ROW_BITS, ragged[-1])
     # Numbering rows as they are read back lets the copy above run in parallel.
     session.db.execute(
-        "CREATE VIEW cells AS SELECT start + file_row_number AS position, * EXCLUDE (start) "
-        f"FROM {read_parquet(*paths)};"
+        "CREATE VIEW cells AS SELECT start + file_row_number AS position, "
+        f"* EXCLUDE (start, is_end) FROM {read_parquet(*paths)} WHERE is_end IS NOT true;"
         "CREATE VIEW linked AS FROM cells WHERE src IS NOT NULL AND dst IS NOT NULL"
     )
-    return Cells(session, *layouts[0], inputs, row_count)
+    return Cells(session, *layouts[0], inputs, meter.rows, ragged)
+
+
+class _Meter:
+    """The total is unknown until the end, so it is estimated from the share read so far."""
+
+    def __init__(self, progress: Progress, files: int) -> None:
+        self._progress, self._files, self._finished, self.rows = progress, files, 0, 0
+        progress.advance("Reading", 0, 1)
+
+    def report(self, rows: int, share: float) -> None:
+        if done := self.rows + rows:
+            total = round(done * self._files / (self._finished + share))
+            self._progress.advance("Reading", done, total)
+
+    def finish_file(self, rows: int) -> None:
+        self.report(rows, 1.0)
+        self.rows, self._finished = self.rows + rows, self._finished + 1
 
 
 def _require_same_features(*layouts: tuple[Table, Roles]) -> None:
@@ -86,7 +115,9 @@ def _require_same_features(*layouts: tuple[Table, Roles]) -> None:
         )
 
 
-def _select_cells(table: Table, roles: Roles, file_number: int, data: DataOptions) -> str:
+def _select_cells(
+    table: Table, roles: Roles, file_number: int, data: DataOptions, source: str
+) -> str:
     def texts(positions: list[int]) -> list[str]:
         return [f"text{position}" for position in positions]
 
@@ -97,6 +128,7 @@ def _select_cells(table: Table, roles: Roles, file_number: int, data: DataOption
         f"{(file_number << ROW_BITS) + table.first_row}::BIGINT AS start",
         f"{_account_id(texts(roles.src))} AS src",
         f"{_account_id(texts(roles.dst))} AS dst",
+        "is_end",
         f"{time} AS time",
         f"{label} AS label",
         *(f"{text} AS feature{number}" for number, text in enumerate(texts(roles.features))),
@@ -105,7 +137,7 @@ def _select_cells(table: Table, roles: Roles, file_number: int, data: DataOption
     ids = ", ".join(f"if({end} IN ({nobody}), NULL, {end}) AS {end}" for end in ("src", "dst"))
     return (
         f"SELECT * REPLACE ({ids}) FROM "
-        f"(SELECT {', '.join(selected)} FROM (SELECT {trimmed} FROM {table.source}))"
+        f"(SELECT {', '.join(selected)} FROM (SELECT is_end, {trimmed} FROM {source}))"
     )
 
 

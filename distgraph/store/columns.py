@@ -1,62 +1,15 @@
 """Decides which column plays which part, from the options or from usual names."""
 
-import re
 from dataclasses import dataclass
 
 from distgraph.errors import DistgraphError
+from distgraph.store.csv_layout import JODIE_HEADER
+from distgraph.store.names import AMOUNTS, CURRENCIES, TYPES, USUAL_NAMES, plain
 from distgraph.store.options import DataOptions
-from distgraph.store.tables import JODIE_HEADER, Table
+from distgraph.store.tables import Heading, Table
 
-
-def _id_names(words: str) -> list[str]:
-    endings = ("", "id", "node", "nodeid", "account", "accountid", "address", "iban")
-    return [word + ending for word in words.split() for ending in endings]
-
-
-# Names are compared without case, spaces or punctuation. A later group counts only if no
-# earlier one is present.
-_USUAL_NAMES = {
-    "src": [
-        [*_id_names("src source from sender payer origin originator debtor"), "u", "nameorig"],
-        ["userid"],
-    ],
-    "dst": [
-        [
-            *_id_names("dst dest destination target to recipient receiver payee"),
-            *_id_names("beneficiary creditor"),
-            *("i", "namedest"),
-        ],
-        ["itemid"],
-    ],
-    "time": [
-        [
-            *("time", "timestamp", "ts", "t", "date", "datetime", "datetimeutc", "unixtimestamp"),
-            *("eventtime", "blocktimestamp", "blocktime", "createdat", "bookingdate"),
-            *("transactiondate", "transactiontime"),
-        ],
-        ["step", "day", "block", "blocknumber", "blockno"],
-    ],
-    "node_id": [
-        ["node", "nodeid", "account", "accountid", "address", "iban"],
-        ["id"],
-        ["userid", "customerid"],
-    ],
-}
+MAX_FEATURES = 1024
 _ROLE_WORDS = {"src": "sender", "dst": "recipient", "time": "time", "node_id": "id"}
-
-# The default features: the first name present from each list. None can be a label or a row number.
-_AMOUNTS = [
-    "amount",
-    "amountpaid",
-    "transactionamount",
-    "amt",
-    "value",
-    "quantity",
-    "weight",
-    "rating",
-]
-_TYPES = ["type", "transactiontype", "txtype", "paymenttype", "paymentformat", "method"]
-_CURRENCIES = ["currency", "paymentcurrency", "currencycode", "ccy"]
 
 
 @dataclass(frozen=True)
@@ -81,14 +34,14 @@ def assign_roles(table: Table, data: DataOptions) -> Roles:
         features = [at for at in _usual_features(table) if at not in src + dst + time + label]
     else:
         features = _find_all(table, "features", data.features)
-    features += _find_all(table, "categories", data.categories)
+    features += _find_all(table, "categories", data.categories) + _currency(table, data)
     if set(label) & {*src, *dst, *time, *features}:
         raise _column_error(
             table,
             f"the label {table.columns[label[0]]!r} is also a feature, an id or the time, so the "
             "model would see its answer. Change data.label, or the other option",
         )
-    return Roles(src, dst, time, list(dict.fromkeys(features)), label)
+    return Roles(src, dst, time, _distinct(table, "features", features), label)
 
 
 def assign_node_roles(table: Table, data: DataOptions) -> Roles:
@@ -99,43 +52,61 @@ def assign_node_roles(table: Table, data: DataOptions) -> Roles:
     # No name or value tells a flag that describes an account from one that gives its label away.
     if not features:
         raise _column_error(table, "no feature is named. Set data.node_features")
-    return Roles(account, account, [], list(dict.fromkeys(features)), [])
+    return Roles(account, account, [], _distinct(table, "node_features", features), [])
+
+
+def time_columns(table: Heading, data: DataOptions) -> list[str]:
+    return [table.columns[at] for at in _role(table, "time", data.time)]
 
 
 def known_as_category(table: Table, position: int, data: DataOptions) -> bool | None:
     """Tell a feature's kind from its name or the options. None leaves it to the values."""
-    name = _plain(table.columns[position])
-    if name in _TYPES + _CURRENCIES or position in _find_all(table, "categories", data.categories):
+    name = plain(table.columns[position])
+    named = _find_all(table, "categories", data.categories) + _currency(table, data)
+    if name in TYPES + CURRENCIES or position in named:
         return True
-    return False if name in _AMOUNTS else None
+    return False if name in AMOUNTS else None
 
 
 def same_names(first: list[str], second: list[str]) -> bool:
-    return list(map(_plain, first)) == list(map(_plain, second))
+    return list(map(plain, first)) == list(map(plain, second))
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
+def _currency(table: Table, data: DataOptions) -> list[int]:
+    return [_find(table, "currency", data.currency)] if data.currency else []
 
 
-def _named(table: Table, names: list[str]) -> list[int]:
-    return [at for at, column in enumerate(table.columns) if _plain(column) in names]
+def _distinct(table: Table, option: str, features: list[int]) -> list[int]:
+    features = list(dict.fromkeys(features))
+    if len(features) > MAX_FEATURES:
+        raise DistgraphError(
+            f"{table.name}: {len(features):,} features are over the limit of {MAX_FEATURES:,}. "
+            f"Name fewer in data.{option}."
+        )
+    return features
+
+
+def _named(table: Heading, names: list[str]) -> list[int]:
+    return [at for at, column in enumerate(table.columns) if plain(column) in names]
 
 
 def _usual_features(table: Table) -> list[int]:
     if table.is_jodie:
-        return list(range(len(JODIE_HEADER) - 1, len(table.columns)))
+        return list(range(len(JODIE_HEADER) - 1, len(table.own_columns)))
     found = (
         [at for name in names for at in _named(table, [name])]
-        for names in (_AMOUNTS, _TYPES, _CURRENCIES)
+        for names in (AMOUNTS, TYPES, CURRENCIES)
     )
     return [positions[0] for positions in found if positions]
 
 
-def _role(table: Table, role: str, given: tuple[str, ...] | None) -> list[int]:
+def _role(table: Heading, role: str, given: tuple[str, ...] | None) -> list[int]:
     if given:
         return _find_all(table, role, given)
-    found = next(filter(None, (_named(table, names) for names in _USUAL_NAMES[role])), [])
+    groups = [_named(table, names) for names in USUAL_NAMES[role]]
+    # A folder like date=2024-03-01 yields to the file's own columns, and day=1 is never the time.
+    own = ([at for at in group if at < len(table.own_columns)] for group in groups)
+    found = next(filter(None, own), groups[0])
     if len(found) == 1:
         return found
     doubt = " or ".join(repr(table.columns[at]) for at in found)
@@ -145,7 +116,7 @@ def _role(table: Table, role: str, given: tuple[str, ...] | None) -> list[int]:
     )
 
 
-def _find_all(table: Table, option: str, given: tuple[str, ...]) -> list[int]:
+def _find_all(table: Heading, option: str, given: tuple[str, ...]) -> list[int]:
     # A comma may be part of one column's name.
     for whole in (",".join(given), ", ".join(given)):
         if whole in table.columns:
@@ -153,18 +124,18 @@ def _find_all(table: Table, option: str, given: tuple[str, ...]) -> list[int]:
     return [_find(table, option, name) for name in given]
 
 
-def _find(table: Table, option: str, name: str) -> int:
+def _find(table: Heading, option: str, name: str) -> int:
     found = [at for at, column in enumerate(table.columns) if column == name]
     if not found and name.isdecimal() and int(name) < len(table.columns):
         return int(name)
-    found = found or _named(table, [_plain(name)])
+    found = found or _named(table, [plain(name)])
     if len(found) == 1:
         return found[0]
     fault = "several columns are called" if found else "there is no column"
     raise _column_error(table, f"{fault} {name!r}. Set data.{option} to another name or a position")
 
 
-def _column_error(table: Table, fault: str) -> DistgraphError:
+def _column_error(table: Heading, fault: str) -> DistgraphError:
     listed = ", ".join(f"{at} {column[:40]!r}" for at, column in enumerate(table.columns[:60]))
     hint = "" if len(table.columns) > 2 else " If they are split wrongly, set data.separator."
     return DistgraphError(f"{table.name}: {fault}. The columns are {listed}.{hint}")

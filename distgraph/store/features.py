@@ -10,6 +10,7 @@ from distgraph.store.sql import literal
 
 _NO_VALUE = ("null", "nan", "na", "n/a", "none", "\\n")
 _LOOKS_NUMERIC = re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+)?")
+_DECIMAL_POINT = re.compile(r"\.(\d\d?|\d{4,})$")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Feature:
     value: str  # SQL over the cell: null if it is blank or unreadable
     is_blank: str  # SQL
     expected: str = ""  # for messages
+    decimal: str | None = None  # a number's decimal mark, unless either would do
 
     def is_unreadable(self, value: str) -> str:
         return f"({value} IS NULL AND NOT {self.is_blank})"
@@ -51,7 +53,8 @@ def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
 
 
 def _number(cells: Cells, name: str, cell: str, decimal: str | None) -> Feature:
-    decimal = decimal or _decimal_mark(cells, name, cell)
+    known = decimal or _decimal_mark(cells, name, cell)
+    decimal = known or "."
     digits = f"regexp_replace({_signed(cell)}, {literal(_group_marks(decimal))}, '', 'g')"
     parsed = f"try_cast(replace({digits}, ',', '.') AS DOUBLE)"
     # The first branch spares plain numbers the rewriting.
@@ -61,16 +64,16 @@ def _number(cells: Cells, name: str, cell: str, decimal: str | None) -> Feature:
         f"WHEN {_fits(cell, decimal)} AND isfinite({parsed}) THEN {parsed} END"
     )
     is_blank = f"({cell} IS NULL OR lower({cell}) IN ({', '.join(map(literal, _NO_VALUE))}))"
-    return Feature(name, cell, False, value, is_blank, f"a number like 1234{decimal}56")
+    return Feature(name, cell, False, value, is_blank, f"a number like 1234{decimal}56", known)
 
 
-def _decimal_mark(cells: Cells, name: str, cell: str) -> str:
+def _decimal_mark(cells: Cells, name: str, cell: str) -> str | None:
     """Let values like 1,000,000 or 12,5 settle it. 1,234 alone could be either."""
     # A point is in doubt only beside a comma, or in the files of decimal-comma locales.
     marks = "[.,]" if cells.table.separator == ";" else ","
     doubtful = f"regexp_matches({cell}, '{marks}')"
     if not cells.has(doubtful):
-        return "."
+        return "." if any(_DECIMAL_POINT.search(text) for text in cells.sample(cell)) else None
     point, comma = _fits(cell, "."), _fits(cell, ",")
     only_point, only_comma, either = cells.session.row(
         "SELECT count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point), "

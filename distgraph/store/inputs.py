@@ -31,11 +31,12 @@ def find_files(url: str, store: Location, option: str = "data.path") -> list[Loc
         }
     if not paths:
         raise DistgraphError(f"{given}: no file found. Check {option}.")
-    return [Location(fs, path) for path in sorted(paths, key=_natural_order)]
+    return [Location(fs, path) for path in sorted(paths, key=lambda p: (natural_order(p), p))]
 
 
-def _natural_order(path: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path
+def natural_order(text: str) -> str:
+    """A key under which 2 comes before 10, and equals 02."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text)
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def record(file: Location, copy: Path) -> InputRecord:
         name=str(file),
         size=copy.stat().st_size,
         stamp=file.fs.ukey(file.path),
-        sha256=_sha256(Location.of(copy)),
+        sha256=sha256_of(Location.of(copy)),
     )
 
 
@@ -69,7 +70,7 @@ def first_change(
         with file.explaining_failure("read it"):
             if file.fs.ukey(file.path) == before.stamp:
                 continue
-            if file.fs.size(file.path) == before.size and _sha256(file) == before.sha256:
+            if file.fs.size(file.path) == before.size and sha256_of(file) == before.sha256:
                 continue
         if str(file) == before.name:
             return f"{file} has changed since it was ingested"
@@ -77,7 +78,7 @@ def first_change(
     return None
 
 
-def _sha256(file: Location) -> str:
+def sha256_of(file: Location) -> str:
     digest = hashlib.sha256()
     with file.fs.open(file.path) as stream:
         while block := stream.read(1 << 22):

@@ -21,7 +21,8 @@ def join_node_table(
 ) -> NodeTable:
     # The table passes through the events' own first stage, so it needs a session to itself.
     reading = data.model_copy(
-        update={"header": None, "skip_lines": None, "categories": data.node_categories}
+        update={"header": None, "skip_lines": None, "currency": None, "bad_rows": "stop"}
+        | {"categories": data.node_categories}
     )
     scratch.mkdir()
     with open_session(scratch, data.memory_gb) as session:

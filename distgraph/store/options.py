@@ -1,5 +1,6 @@
 """The `data.*` options. Nothing heavy is imported, so that a mistyped option fails at once."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
@@ -20,14 +21,17 @@ def _as_list(value: Any) -> Any:
 TextList = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
 Columns = Annotated[TextList, Field(min_length=1)]
 
-_TIME_UNITS = ("s", "ms", "us", "ns", "counter")
+CONDITION = re.compile(r"^([^<>!=]+)(<=|>=|!=|<|>|=)([^<>=]*)$")
+DATE_ORDERS = ("day_first", "month_first")
+
+_TIME_WORDS = ("s", "ms", "us", "ns", "counter", *DATE_ORDERS)
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _BANK_ONLY = ("events", "nodes")
 _FILES_ONLY = (
     *("src", "dst", "time", "time_format", "decimal", "placeholders"),
-    *("separator", "header", "skip_lines", "encoding"),
+    *("separator", "header", "skip_lines", "encoding", "filter", "bad_rows"),
 )
-_NOT_FOR_TGB = (*_BANK_ONLY, *_FILES_ONLY, "url", "since", "until", "label")
+_NOT_FOR_TGB = (*_BANK_ONLY, *_FILES_ONLY, "url", "query", "since", "until", "label")
 _HYDRA_MISSING = "???"
 
 
@@ -36,6 +40,10 @@ class DataOptions(Options):
 
     path: Text | None = None
     """CSV or Parquet: a file, glob, folder or URL. Without it, the synthetic bank."""
+    query: Text | None = None
+    """A SQL query, in DuckDB's dialect, whose rows are the events; in place of data.path."""
+    filter: TextList = ()
+    """Read only the partition folders that meet conditions like country=DE|FR,month>=3."""
     url: Text | None = Field(None, pattern="^https?://")
     """A public file to download once and cache, unless data.path is set."""
     tgb: Literal["tgbl-wiki", "tgbl-coin"] | None = None
@@ -50,6 +58,8 @@ class DataOptions(Options):
     """Columns that describe an event. Default: a recognised amount, type and currency."""
     categories: TextList = ()
     """Further features, read as categories even if they hold digits."""
+    currency: Text | None = None
+    """The currency's column: a category, within which amounts are scaled. Default: a usual name."""
     label: Text | None = None
     """The column that gives the sender's class at each event. It is never a feature."""
     node_table: Text | None = None
@@ -67,19 +77,21 @@ class DataOptions(Options):
     until: Text | None = None
     """Use events strictly before this time."""
     time_format: Text | None = None
-    """s, ms, us or ns for Unix times, counter, or a pattern like %d/%m/%Y."""
+    """Unix s, ms, us or ns, counter, day_first, month_first, or a pattern like %d/%m/%Y."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark in amounts, where the values leave doubt."""
     placeholders: TextList = ("NULL", "null", "NaN", "nan", "N/A", "n/a", "#N/A", "\\N")
     """Ids that stand for nobody. Their rows are skipped and counted, like blank ones."""
+    bad_rows: Literal["stop", "skip"] = "stop"
+    """Whether an unreadable row stops ingest, or is counted and kept in skipped.parquet."""
     separator: Text | None = None
     """The character between CSV columns, or tab or space. Default: detected."""
     header: bool | None = None
     """Whether the first CSV row names the columns. Default: detected."""
     skip_lines: int | None = Field(None, ge=0)
     """Lines of title above the CSV table. Default: detected."""
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
-    """The CSV's text encoding."""
+    encoding: Text = "utf-8"
+    """The CSV's text encoding, such as cp1252 or utf-16."""
     memory_gb: float = Field(2.0, ge=0.25)
     """Memory for ingest's joins and sorts, which spill to disk beyond it."""
     events: int = Field(100_000, ge=2)
@@ -98,21 +110,39 @@ class DataOptions(Options):
                 raise ValueError("expected one character, or tab or space")
         return separator
 
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("expected an encoding like utf-8, cp1252 or utf-16") from None
+        return encoding
+
+    @field_validator("filter")
+    @classmethod
+    def _conditions(cls, conditions: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(map(CONDITION.match, conditions)):
+            raise ValueError("expected conditions like country=DE|FR,month>=3")
+        return conditions
+
     @field_validator("time_format")
     @classmethod
     def _unit_or_pattern(cls, time_format: str | None) -> str | None:
-        if time_format and time_format not in _TIME_UNITS and "%" not in time_format:
-            raise ValueError(f"expected {', '.join(_TIME_UNITS)} or a pattern like %d/%m/%Y")
+        if time_format and time_format not in _TIME_WORDS and "%" not in time_format:
+            raise ValueError(f"expected {', '.join(_TIME_WORDS)} or a pattern like %d/%m/%Y")
         return time_format
 
     @model_validator(mode="after")
     def _fits_the_source(self) -> Self:
         if self.path == _HYDRA_MISSING:
             raise ValueError("this data has no public file. Set data.path to an export of it")
+        if self.query and (self.path or self.filter):
+            raise ValueError("data.query names its own input, so drop data.path and data.filter")
         misfits: tuple[str, ...]
         if self.tgb:
             misfits, fault = _NOT_FOR_TGB, f"cannot go with {self.tgb}, which is read as it is"
-        elif self.path or self.url:
+        elif self.path or self.url or self.query:
             misfits, fault = (
                 _BANK_ONLY,
                 (

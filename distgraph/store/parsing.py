@@ -5,12 +5,13 @@ It leaves the view `events`: position, src and dst as text, time in ticks, featu
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from distgraph.errors import DistgraphError
 from distgraph.store.cells import ROW_BITS, Cells
 from distgraph.store.features import LABEL, Feature, find_features
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import identifier, literals
+from distgraph.store.sql import identifier, literals, read_parquet
 from distgraph.store.time_parsing import TimeParser, time_parser
 from distgraph.store.time_scale import TimeScale
 
@@ -18,8 +19,10 @@ from distgraph.store.time_scale import TimeScale
 EVENT = "event"
 EMPTY = "empty"
 OUTSIDE = "outside the period"
-SKIP_REASONS = NO_SENDER, NO_RECIPIENT = "without a sender", "without a recipient"
-_UNREADABLE = "unreadable"
+_UNLINKED = NO_SENDER, NO_RECIPIENT = "without a sender", "without a recipient"
+_UNREADABLE = _BAD_TIME, _BAD_NUMBER = "with an unreadable time", "with an unreadable number"
+_RAGGED = "with the wrong number of columns"
+SKIP_REASONS = (*_UNLINKED, *_UNREADABLE, _RAGGED)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Parsed:
     features: list[Feature]
     fates: dict[str, int]  # how many rows met each
     carried: list[Feature]  # the features, and the label if there is one
+    settled: dict[str, Any]  # data options that pin what was detected, for files that follow
 
 
 def stage_events(cells: Cells, data: DataOptions, skipped_file: Path) -> Parsed:
@@ -42,16 +46,24 @@ def stage_events(cells: Cells, data: DataOptions, skipped_file: Path) -> Parsed:
         f"ticks AS time{kept} FROM (SELECT *, {time.ticks} AS ticks{values} FROM cells)",
     )
     fates = dict(cells.session.rows("SELECT fate, count(*) FROM parsed GROUP BY ALL ORDER BY ALL"))
-    if _UNREADABLE in fates:
+    if fates.keys() & _UNREADABLE and (data.bad_rows == "stop" or EVENT not in fates):
         raise _unreadable_row(cells, time, features)
+    if ragged := cells.session.row(f"SELECT count(*) FROM {_ragged(cells)}")[0]:
+        fates[_RAGGED] = ragged
     if EVENT not in fates:
         raise _no_events(cells, fates, time.scale)
-    _write_skipped(cells, carried, skipped_file)
+    _write_skipped(cells, carried, fates, skipped_file)
     cells.session.db.execute(
         f"CREATE VIEW events AS SELECT * EXCLUDE (fate) FROM parsed WHERE fate = '{EVENT}'"
     )
     cells.session.discard("cells")
-    return Parsed(time.scale, features, fates, carried)
+    return Parsed(time.scale, features, fates, carried, _settled(time, features))
+
+
+def _settled(time: TimeParser, features: list[Feature]) -> dict[str, Any]:
+    marks = {feature.decimal for feature in features} - {None}
+    found = {"time_format": time.settled, "decimal": marks.pop() if len(marks) == 1 else None}
+    return {option: value for option, value in found.items() if value}
 
 
 def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
@@ -62,32 +74,29 @@ def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
         outside.append(f"ticks >= {scale.parse(data.until, 'data.until')}")
     used = ", ".join(["src", "dst", "time", *(feature.cell for feature in features)])
     unreadable = " OR ".join(
-        [
-            "ticks IS NULL",
-            *(feature.is_unreadable(f"{feature.cell}_value") for feature in features),
-        ]
+        ["false", *(feature.is_unreadable(f"{feature.cell}_value") for feature in features)]
     )
     return f"""CASE
         WHEN coalesce({used}) IS NULL THEN '{EMPTY}'
         WHEN {" OR ".join(outside)} THEN '{OUTSIDE}'
         WHEN src IS NULL THEN '{NO_SENDER}'
         WHEN dst IS NULL THEN '{NO_RECIPIENT}'
-        WHEN {unreadable} THEN '{_UNREADABLE}'
+        WHEN ticks IS NULL THEN '{_BAD_TIME}'
+        WHEN {unreadable} THEN '{_BAD_NUMBER}'
         ELSE '{EVENT}' END"""
 
 
 def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> DistgraphError:
-    (position,) = cells.session.row(
-        f"SELECT min(position) FROM parsed WHERE fate = '{_UNREADABLE}'"
-    )
+    (position,) = cells.session.row(f"SELECT min(position) FROM parsed WHERE fate IN {_UNREADABLE}")
     row = f"position = {position}"
     for feature in features:
         is_faulty = feature.is_unreadable(feature.value)
         if cells.session.rows(f"SELECT 1 FROM cells WHERE {row} AND {is_faulty}"):
-            remedy = "Correct the row, or set data.decimal, data.categories or data.features."
+            remedy = "Correct the row, or set data.decimal, data.categories or data.bad_rows=skip."
             fault = f"expected {feature.expected}. {remedy}"
             return cells.error(row, feature.cell, feature.name, fault)
-    fault = f"expected {time.expected}. Correct the row, or set data.time_format."
+    remedy = "Correct the row, or set data.time_format or data.bad_rows=skip."
+    fault = f"expected {time.expected}. {remedy}"
     return cells.error(row, "time", cells.name(cells.roles.time), fault)
 
 
@@ -98,19 +107,37 @@ def _no_events(cells: Cells, fates: dict[str, int], scale: TimeScale) -> Distgra
             scale.format, cells.session.row("SELECT min(time), max(time) FROM parsed")
         )
         fault = f"the times run from {first} to {last}. Check data.since and data.until"
-    elif fates.keys() & SKIP_REASONS:
+    elif _RAGGED in fates:
+        fault = "its rows have the wrong number of columns. Check data.separator"
+    elif fates.keys() & _UNLINKED:
         fault = "every row lacks a sender or a recipient. Check data.src and data.dst"
     return DistgraphError(f"{cells.table.name}: no events, since {fault}.")
 
 
-def _write_skipped(cells: Cells, features: list[Feature], path: Path) -> None:
+def _ragged(cells: Cells) -> str:
+    none = "(SELECT 0::BIGINT AS position, '' AS line, 0::BIGINT AS so_far WHERE false)"
+    return read_parquet(*cells.ragged) if cells.ragged else none
+
+
+def _write_skipped(
+    cells: Cells, features: list[Feature], fates: dict[str, int], path: Path
+) -> None:
     names = literals(file.name for file in cells.inputs)
     texts = "".join(f", {feature.cell} AS {identifier(feature.name)}" for feature in features)
+    suspects = "true" if fates.keys() & _UNREADABLE else "src IS NULL OR dst IS NULL"
+    rows = f"""SELECT * FROM (FROM cells WHERE {suspects})
+        JOIN (SELECT position, fate FROM parsed WHERE fate IN {SKIP_REASONS}) USING (position)"""
+    # The reader left the ragged rows out, so each one above a row adds 1 to its number.
     cells.session.copy(
-        f"""SELECT ({names})[(position >> {ROW_BITS}) + 1] AS file,
-            position % {1 << ROW_BITS} AS row, fate AS reason, src, dst, time{texts}
-        FROM (FROM cells WHERE src IS NULL OR dst IS NULL) AS unlinked
-        JOIN (SELECT position, fate FROM parsed WHERE fate IN {SKIP_REASONS}) USING (position)
-        ORDER BY unlinked.position""",
+        f"""WITH ragged AS (FROM {_ragged(cells)}), shifts AS (
+            SELECT position - so_far + 1 AS start, max(so_far) AS shift FROM ragged GROUP BY start
+        ), skipped AS (
+            SELECT rows.* REPLACE (position + coalesce(shift, 0) AS position)
+            FROM ({rows}) AS rows ASOF LEFT JOIN shifts
+            ON position >> {ROW_BITS} = start >> {ROW_BITS} AND position >= start
+            UNION ALL BY NAME SELECT position, '{_RAGGED}' AS fate, line FROM ragged)
+        SELECT ({names})[(position >> {ROW_BITS}) + 1] AS file,
+            position % {1 << ROW_BITS} AS row, fate AS reason, line, src, dst, time{texts}
+        FROM skipped ORDER BY skipped.position""",
         path,
     )

@@ -1,7 +1,8 @@
 """The DuckDB session of one ingest, and the quoting that lets text into its statements."""
 
 import glob
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from distgraph.errors import DistgraphError
 _GB_PER_THREAD = 0.25
 # One of them is a whole row group, so a wide table needs short groups.
 _CELLS_PER_ROW_GROUP = 1 << 19
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 def literal(text: object) -> str:
@@ -62,6 +64,24 @@ class Session:
         self.copy(query, path, in_order=False)
         self.db.execute(f"CREATE VIEW {name} AS FROM {read_parquet(path)}")
 
+    @contextmanager
+    def watched(self, report: Callable[[float], None]) -> Iterator[None]:
+        """Report the finished share of the running statement, from another thread."""
+        finished = threading.Event()
+
+        def watch() -> None:
+            while not finished.wait(_SECONDS_BETWEEN_LOOKS):
+                if (percent := self.db.query_progress()) > 0:
+                    report(percent / 100)
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            watcher.join()
+
     def discard(self, name: str) -> None:
         """Free the disk that a stage, or a numbered series of them, takes."""
         for path in self.scratch.glob(f"{name}*.parquet"):
@@ -81,7 +101,7 @@ def open_session(scratch: Path, memory_gb: float) -> Iterator[Session]:
         (cores,) = session.row("SELECT current_setting('threads')")
         db.execute(f"SET threads = {min(cores, int(memory_gb / _GB_PER_THREAD))}")
         db.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
-        db.execute("SET enable_progress_bar = false")
+        db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         try:
             yield session
         except duckdb.OutOfMemoryException as error:

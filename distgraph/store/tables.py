@@ -1,88 +1,140 @@
 """Presents one CSV or Parquet file to DuckDB as a table of text, so that nothing is guessed."""
 
 import csv
+import lzma
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
-from statistics import median_low
 
 import duckdb
-import fsspec
+import pyarrow as pa
 
 from distgraph.errors import DistgraphError
+from distgraph.store.csv_layout import LONG_ROW, find_layout
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import Session, file_literal, identifier, literal, read_parquet
+from distgraph.store.partitions import partition_values
+from distgraph.store.sql import Session, identifier, literal, read_parquet
+from distgraph.store.text import MAX_LINE_BYTES, Report, piped
 
-_HEAD_LINES = 50
-_MAX_LINE_BYTES = 8_000_000
-_FEWEST_COLUMNS = 3  # sender, recipient and time
+MAX_COLUMNS = 4096
+PARQUET_START = b"PAR1"
+_ZIP_START = b"PK\x03\x04"
+_END = "\x1e\x04\x1e"
+_OPEN_QUOTE = "a quoted value does not end where its column does. Correct the row."
 
-# The last name stands over any number of values. Users and items are both counted from 0.
-JODIE_HEADER = [
-    "user_id",
-    "item_id",
-    "timestamp",
-    "state_label",
-    "comma_separated_list_of_features",
-]
-
-# A number, or a date: digits in several groups, with at most a few short words between them.
-_TIME_LIKE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?|([A-Za-z]{3,9}\W+){0,2}\d+\W+\w+\W+\d.*")
+# Makes a query of a file's rows, whose columns are column0, column1 and so on. It must keep
+# is_end, which is true for a last row that is not the file's own.
+Select = Callable[[str], str]
 
 
 @dataclass(frozen=True)
-class Table:
-    name: str  # for messages
-    source: str  # SQL for the rows
-    columns: list[str]
-    cells: list[str]  # SQL for each column's text
+class Heading:
+    """A file's own columns, followed by those that its partition folders stand for."""
+
+    name: str  # the file's, without credentials
+    own_columns: list[str]
+
+    @cached_property
+    def from_folders(self) -> dict[str, str]:
+        own = {column.casefold() for column in self.own_columns}
+        folders = partition_values(self.name).items()
+        return {key: value for key, value in folders if key.casefold() not in own}
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return [*self.own_columns, *self.from_folders]
+
+
+@dataclass(frozen=True)
+class Table(Heading):
+    copy: Callable[[Select, Path, Report], int]  # writes a query's rows to Parquet, and counts them
     first_row: int = 1  # the number of the first event's row, as a spreadsheet would show it
     title_lines: int = 0
     separator: str | None = None
     is_jodie: bool = False
 
+    @property
+    def cells(self) -> list[str]:
+        """SQL for each column's text."""
+        own = (f"column{at}" for at in range(len(self.own_columns)))
+        return [*own, *map(literal, self.from_folders.values())]
+
 
 def open_table(session: Session, path: Path, name: str, data: DataOptions) -> Table:
     with path.open("rb") as stream:
-        is_parquet = stream.read(4) == b"PAR1"
-    return _parquet(session, path, name) if is_parquet else _csv(session, path, name, data)
+        start = stream.read(4)
+    if start == _ZIP_START:
+        raise DistgraphError(
+            f"{name}: this is a workbook or a zip archive. Save it as CSV, or unpack it."
+        )
+    is_parquet = start == PARQUET_START
+    table = _parquet(session, path, name) if is_parquet else _csv(session, path, name, data)
+    if len(table.columns) > MAX_COLUMNS:
+        raise DistgraphError(
+            f"{name}: it has over {MAX_COLUMNS:,} columns. Export fewer, or set data.separator."
+        )
+    return table
 
 
 @contextmanager
 def explaining_read_errors(name: str) -> Iterator[None]:
-    """Reword DuckDB's complaints about a file, whose advice names options that are not ours."""
+    """Reword the readers' complaints about a file, whose advice names options that are not ours."""
     try:
         yield
     except duckdb.OutOfMemoryException:
         raise
-    except (duckdb.Error, csv.Error, UnicodeError) as error:
+    except (
+        duckdb.Error,
+        pa.ArrowInvalid,
+        csv.Error,
+        UnicodeError,
+        zlib.error,
+        lzma.LZMAError,
+    ) as error:
         text = str(error)
         line = re.search(r"CSV Error on Line: (\d+)", text)
-        if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", text):
-            fault = (
-                f"expected {widths[1]} columns but found {widths[2]}. Correct or delete the row, "
-                "or set data.separator or data.skip_lines."
-            )
-        elif isinstance(error, UnicodeError) or "Invalid unicode" in text:
-            fault = "the text has another encoding. Set data.encoding, or save the file as UTF-8."
-        elif "unterminated quote" in text:
-            fault = "a quoted value does not end where its column does. Correct the row."
-        elif "invalid state" in text:
-            fault = "its line endings are mixed, or a quote is out of place. Save it again as CSV."
-        elif "Maximum line size" in text:
-            fault = f"the row is over {_MAX_LINE_BYTES:,} bytes. Drop its longest column."
-        else:
-            fault = f"cannot be read as CSV or Parquet. {text.splitlines()[0]}"
+        fault = read_fault("Invalid unicode" if isinstance(error, UnicodeError) else text)
         raise DistgraphError(f"{name}{f', row {line[1]}' if line else ''}: {fault}") from None
 
 
+def read_fault(complaint: str) -> str:
+    if widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", complaint):
+        return (
+            f"expected {widths[1]} columns but found {widths[2]}. Correct or delete the row, "
+            "or set data.separator, data.skip_lines or data.bad_rows=skip."
+        )
+    if "Invalid unicode" in complaint:
+        return (
+            "the text has another encoding. Set data.encoding, such as cp1252 or utf-16, "
+            "or save the file as UTF-8."
+        )
+    if "unterminated quote" in complaint or "invalid state" in complaint:
+        return _OPEN_QUOTE
+    if "Maximum line size" in complaint:
+        return LONG_ROW
+    if "Parallel CSV Reader" in complaint:
+        return "quoted values with line breaks hide where its rows start. Set data.bad_rows=skip."
+    return f"cannot be read as CSV or Parquet. {complaint.splitlines()[0]}"
+
+
 def _parquet(session: Session, path: Path, name: str) -> Table:
-    schema = session.rows(f"DESCRIBE FROM {read_parquet(path)}")
-    cells = [_as_text(identifier(column), kind) for column, kind, *_ in schema]
-    return Table(name, read_parquet(path), [column for column, *_ in schema], cells)
+    file = read_parquet(path)
+    schema = session.rows(f"DESCRIBE FROM {file}")
+    texts = ", ".join(
+        f"{_as_text(identifier(column), kind)} AS column{at}"
+        for at, (column, kind, *_) in enumerate(schema)
+    )
+
+    def copy(select: Select, target: Path, report: Report) -> int:
+        (rows,) = session.row(f"SELECT count(*) FROM {file}")
+        with session.watched(lambda share: report(int(rows * share), share)):
+            return session.copy(select(f"(SELECT {texts}, false AS is_end FROM {file})"), target)
+
+    return Table(name, [column for column, *_ in schema], copy)
 
 
 def _as_text(column: str, kind: str) -> str:
@@ -95,66 +147,36 @@ def _as_text(column: str, kind: str) -> str:
 
 
 def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
-    compression = "gzip" if path.suffix.lower() == ".gz" else None
-    with fsspec.filesystem("file").open(
-        path, "rt", compression=compression, encoding=data.encoding
-    ) as stream:
-        lines = [
-            line.lstrip("\ufeff") for line in islice(stream, _HEAD_LINES + (data.skip_lines or 0))
-        ]
-    if not re.search(r"\w", "".join(lines[data.skip_lines :])):
-        raise DistgraphError(f"{name}: the file is empty. Check data.path.")
-    reading = (
-        f"{file_literal(path)}, compression = {literal(compression or 'none')}, comment = '', "
-        f"encoding = {literal(data.encoding)}, max_line_size = {_MAX_LINE_BYTES}"
+    layout = find_layout(session, path, name, data)
+    types = ", ".join(f"column{at}: 'VARCHAR'" for at in range(len(layout.columns)))
+    first_row = layout.title_lines + layout.header + 1
+    # Threads that start within a value with line breaks can mistake it for rows.
+    parallel = not layout.has_multiline_values and data.bad_rows == "stop"
+    options = (
+        f"auto_detect = false, columns = {{{types}}}, delim = {literal(layout.separator)}, "
+        f"quote = '\"', escape = '\"', comment = '', skip = {layout.title_lines}, "
+        f"header = {layout.header}, max_line_size = {MAX_LINE_BYTES}, "
+        f"buffer_size = {2 * MAX_LINE_BYTES}, parallel = {parallel}, "
+        f"store_rejects = {data.bad_rows == 'skip'}"
     )
-    separator = data.separator or _sniff_separator(session, reading, data.skip_lines)
-    head = [
-        next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator)) for line in lines
-    ]
-    title_lines = _title_lines(head, data.skip_lines)
-    first = [cell.strip() for cell in head[title_lines]]
-    header = _is_header(first) if data.header is None else data.header
-    if is_jodie := first == JODIE_HEADER:
-        values = max(median_low(map(len, head[title_lines + 1 :] or [first])), len(first))
-        first[-1:] = [f"feature_{number}" for number in range(values - len(first) + 1)]
 
-    cells = [f"column{position}" for position in range(len(first))]
-    types = ", ".join(f"{cell}: 'VARCHAR'" for cell in cells)
-    source = (
-        f"read_csv({reading}, auto_detect = false, hive_partitioning = false, "
-        f"delim = {literal(separator)}, quote = '\"', escape = '\"', "
-        f"skip = {title_lines}, header = {header}, columns = {{{types}}})"
+    def copy(select: Select, target: Path, report: Report) -> int:
+        # A lone thread stops without a word at an open quote, so a last row must prove the end.
+        last_row = f"\n{_END}{layout.separator * (len(layout.columns) - 1)}\n"
+        with piped(path, data.encoding, report, last_row) as pipe:
+            # No filter here: to plan one, DuckDB would use up the pipe's first rows.
+            source = f"(SELECT *, column0 = '{_END}' AS is_end FROM read_csv('{pipe}', {options}))"
+            rows = session.copy(select(source), target)
+        if not session.rows(f"SELECT 1 FROM {read_parquet(target)} WHERE is_end"):
+            raise DistgraphError(f"{name}, row {first_row + rows}: {_OPEN_QUOTE}")
+        return rows - 1
+
+    return Table(
+        name,
+        layout.columns,
+        copy,
+        first_row,
+        layout.title_lines,
+        layout.separator,
+        layout.is_jodie,
     )
-    columns = [title or cell for title, cell in zip(first, cells, strict=True)] if header else cells
-    first_row = title_lines + header + 1
-    return Table(name, source, columns, cells, first_row, title_lines, separator, is_jodie)
-
-
-def _sniff_separator(session: Session, reading: str, skip_lines: int | None) -> str:
-    skip = f", skip = {skip_lines}" if skip_lines else ""
-    separator, width = session.row(
-        f"SELECT Delimiter, len(Columns) FROM sniff_csv({reading}{skip}, all_varchar = true, "
-        f"sample_size = {_HEAD_LINES}, null_padding = true, strict_mode = false)"
-    )
-    # The sniffer never tries a space.
-    return separator if width > 1 else " "
-
-
-def _title_lines(head: list[list[str]], given: int | None) -> int:
-    """Count the lines above the table. The sniffer's own count can pass over ragged events."""
-    filled = {number: row for number, row in enumerate(head) if any(row) and number >= (given or 0)}
-    if given is not None or not filled:
-        return min(filled, default=0)
-    width = median_low(map(len, filled.values()))
-    for number, row in filled.items():
-        if len(row) == width and sum(map(bool, row)) >= _FEWEST_COLUMNS:
-            if _is_header(row):
-                return number
-            break
-    # With no header to mark the start, any line but a comment may be an event.
-    return min((n for n, row in filled.items() if not re.match("[#%]( |$)", row[0])), default=0)
-
-
-def _is_header(row: list[str]) -> bool:
-    return not any(_TIME_LIKE.fullmatch(cell.strip()) for cell in row)

@@ -1,13 +1,14 @@
 """Works out how the times are written, and gives the SQL that turns them into int64 ticks."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import mode
 
 import duckdb
 
 from distgraph.errors import DistgraphError
 from distgraph.store.cells import Cells
+from distgraph.store.options import DATE_ORDERS
 from distgraph.store.sql import literal, literals
 from distgraph.store.time_scale import TICKS_PER_SECOND, TimeScale
 
@@ -32,6 +33,7 @@ class TimeParser:
     scale: TimeScale
     ticks: str  # SQL over the `time` cell: null if it is unreadable
     expected: str  # for messages
+    settled: str | None = None  # the data.time_format that reads a file like this one without doubt
 
 
 def time_parser(cells: Cells, time_format: str | None) -> TimeParser:
@@ -42,13 +44,14 @@ def time_parser(cells: Cells, time_format: str | None) -> TimeParser:
         (_YEAR_FIRST, _NUMBER, _YEAR_LAST, _NAMED_MONTH),
         key=lambda shape: sum(bool(re.fullmatch(shape, text)) for text in sample),
     )
-    if time_format or shape == _NUMBER:
-        return _numbers(cells, time_format)
+    order = time_format if time_format in DATE_ORDERS else None
+    if shape == _NUMBER or (time_format and not order):
+        return _numbers(cells, None if order else time_format)
     if shape == _YEAR_FIRST:
         return _iso(cells)
     example = next(filter(None, (re.fullmatch(shape, text) for text in sample)))
     if shape == _YEAR_LAST:
-        return _day_and_month(cells, example[1], example[0])
+        return _day_and_month(cells, example[1], order)
     return _dates(_strptime(_NAMED_MONTH_DATES), "s", f"a date like {example[0]!r}")
 
 
@@ -80,7 +83,8 @@ def _numbers(cells: Cells, unit: str | None) -> TimeParser:
     if scale.ticks_per_second:
         ticks = _within_calendar(ticks, scale.ticks_per_second)
     expected = "a number" if unit == "counter" else f"a Unix time in {unit}"
-    return TimeParser(scale, f"CASE WHEN {is_number} THEN {ticks} END", expected)
+    settled = None if scale.ticks_per_second else unit
+    return TimeParser(scale, f"CASE WHEN {is_number} THEN {ticks} END", expected, settled)
 
 
 def _unit_of_numbers(cells: Cells, low: float, high: float) -> str:
@@ -94,7 +98,7 @@ def _unit_of_numbers(cells: Cells, low: float, high: float) -> str:
         if share > 0.75:
             choices = f"data.time_format={pattern} or data.time_format=counter"
             raise _error(cells, is_date, f"that could be a date or a counter. Set {choices}.")
-    earliest, latest = _unit_by_size(low), _unit_by_size(high)
+    earliest, latest = unit_by_size(low), unit_by_size(high)
     if earliest not in (latest, "counter"):
         raise _error(
             cells,
@@ -105,7 +109,7 @@ def _unit_of_numbers(cells: Cells, low: float, high: float) -> str:
     return latest
 
 
-def _unit_by_size(value: float) -> str:
+def unit_by_size(value: float) -> str:
     low, high = _UNIX_SECONDS
     units = (unit for unit, ticks in TICKS_PER_SECOND.items() if low <= value / ticks < high)
     return next(units, "counter")
@@ -129,28 +133,33 @@ def _iso(cells: Cells) -> TimeParser:
     return TimeParser(parser.scale, f"{parser.ticks} + {nanoseconds}", parser.expected)
 
 
-def _day_and_month(cells: Cells, mark: str, example: str) -> TimeParser:
-    patterns = [mark.join(order) for order in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))]
-    day_first, month_first = (_strptime([pattern]) for pattern in patterns)
+def _day_and_month(cells: Cells, mark: str, order: str | None) -> TimeParser:
+    day_first, month_first = (
+        _strptime([mark.join(parts)]) for parts in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))
+    )
+    order = order or _proven_order(cells, day_first, month_first)
+    if order == "month_first":
+        parser = _dates(month_first, "s", "a date with the month first, like the others")
+    else:
+        parser = _dates(day_first, "s", "a date with the day first, like the others")
+    return replace(parser, settled=order)
+
+
+def _proven_order(cells: Cells, day_first: str, month_first: str) -> str | None:
+    """None if it makes no difference, as on 01/01."""
     only_day_first, only_month_first, differing = cells.session.row(
         "SELECT count(day_first) FILTER (month_first IS NULL), "
         "count(month_first) FILTER (day_first IS NULL), count(*) FILTER (day_first != month_first) "
         f"FROM (SELECT {day_first} AS day_first, {month_first} AS month_first FROM linked)"
     )
-    if differing and not only_day_first and not only_month_first:
-        fitting = (
-            clock
-            for clock in _CLOCKS
-            if clock.count(":") == example.count(":") and ("%p" in clock) == example.endswith("M")
-        )
-        clock = next(fitting, "")
-        choices = " or ".join(f"data.time_format='{pattern}{clock}'" for pattern in patterns)
+    if only_day_first or only_month_first:
+        return "day_first" if only_day_first >= only_month_first else "month_first"
+    if differing:
+        choices = " or ".join(f"data.time_format={order}" for order in DATE_ORDERS)
         raise _error(
             cells, f"{day_first} != {month_first}", f"day or month could come first. Set {choices}."
         )
-    if only_day_first >= only_month_first:
-        return _dates(day_first, "s", "a date with the day first, like the others")
-    return _dates(month_first, "s", "a date with the month first, like the others")
+    return None
 
 
 def _given_pattern(cells: Cells, pattern: str) -> TimeParser:

@@ -2,8 +2,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from distgraph.store import numbering
-
 
 def csv_of(*amounts, separator=","):
     rows = [["src", "dst", "time", "amount"], *(["a", "b", "1", f'"{x}"'] for x in amounts)]
@@ -86,9 +84,3 @@ def test_features_may_have_any_name(desk):
     assert store.manifest.numbers == ["time_", *names[4:]]
     assert desk.events(store) == [("a", "b", 1, *[8] * 5), ("a", "b", 2, *[9] * 5)]
     assert desk.load(pa.table(values, names), time=2, features="x, y").manifest.numbers == ["x, y"]
-
-
-def test_free_text_is_too_varied_for_a_category(desk, monkeypatch):
-    monkeypatch.setattr(numbering, "MAX_CATEGORY_VALUES", 2)
-    message = desk.refusal("src,dst,time,memo\na,b,1,x\na,b,1,y\na,b,1,z\n", features="memo")
-    assert "'memo' has over 2 different values" in message

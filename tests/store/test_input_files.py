@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 
 import pyarrow as pa
 import pytest
@@ -16,6 +18,10 @@ POSITIONS = {"src": 0, "dst": 1, "time": 2}
         *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " ", ", ")),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("\n", "\n  \r\n\t\n") + " ",
+        " \n" + CLEAN,
         CLEAN.rstrip(),
         CLEAN + ",,\n",
         "\ufeff" + CLEAN,
@@ -31,17 +37,31 @@ def test_ordinary_csv_dialects_give_the_same_events(desk, text):
     assert desk.events(desk.load(text)) == EVENTS
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_is_refused_until_it_is_named(desk, encoding):
     assert "data.encoding" in desk.refusal(CLEAN.encode(encoding))
     assert desk.events(desk.load(CLEAN.encode(encoding), encoding=encoding)) == EVENTS
 
 
-def test_gzip_is_read_and_a_truncated_one_is_refused(desk):
-    assert desk.events(desk.ingest(desk.write(gzip.compress(CLEAN.encode()), "a.csv.gz"))) == EVENTS
-    packed = gzip.compress((CLEAN + "".join(f"a,b,{n}\n" for n in range(50_000))).encode())
-    with pytest.raises(DistgraphError, match=r"cut\.csv\.gz"):
-        desk.ingest(desk.write(packed[: len(packed) // 2], "cut.csv.gz"))
+def test_a_late_byte_of_another_encoding_names_its_row(desk):
+    text = "src,dst,time\n" + "a,b,1\n" * 5000 + "ü,b,2\n"
+    for bad_rows in ("stop", "skip"):
+        message = desk.refusal(text.encode("cp1252"), bad_rows=bad_rows)
+        assert "row 5002: the text has another encoding" in message
+
+
+@pytest.mark.parametrize(("packer", "ending"), [(gzip, "gz"), (bz2, "bz2"), (lzma, "xz")])
+def test_a_compressed_file_is_read_and_a_truncated_one_is_refused(desk, packer, ending):
+    whole = desk.write(packer.compress(CLEAN.encode()), f"a.csv.{ending}")
+    assert desk.events(desk.ingest(whole)) == EVENTS
+    packed = packer.compress((CLEAN + "".join(f"a,b,{n}\n" for n in range(20_000))).encode())
+    with pytest.raises(DistgraphError, match=rf"cut\.csv\.{ending}: cannot read it"):
+        desk.ingest(desk.write(packed[: len(packed) // 2], f"cut.csv.{ending}"))
+
+
+def test_values_with_line_breaks_are_read_across_the_readers_buffers(desk):
+    row = 'a,"' + "x,y,1\n" * 2000 + '",b,1\n'
+    assert desk.load("src,memo,dst,time\n" + row * 3000).manifest.data.events == 3000
 
 
 @pytest.mark.parametrize("time", ["1", "2024-03-01", "1 Mar 2024"])
@@ -90,6 +110,7 @@ def test_a_malformed_row_stops_ingest_and_is_named(desk, rows, row):
         ("\n\n", "empty"),
         ("src,dst,time\n", "no rows"),
         ("src,dst,time\na,,1\n", "data.dst"),
+        (b"PK\x03\x04 and so on", "workbook"),
         (b"PAR1 and then nothing", "cannot be read"),
         ("src,dst,note\na,b,c\n", "Set data.time to a name or a position. The columns are 0 'src'"),
         ("src,payer,dst,time\na,b,c,1\n", "'src' or 'payer' could be the sender. Set data.src"),
@@ -106,6 +127,16 @@ def test_long_rows_are_read_up_to_a_limit(desk):
     text = "src,dst,time,input\na,b,1,\na,b,2,{}\n"
     assert desk.load(text.format("f" * 3_000_000), memory_gb=0.25).manifest.data.events == 2
     assert "over 8,000,000 bytes" in desk.refusal(text.format("f" * 9_000_000))
+
+
+def test_too_many_columns_or_features_are_refused_before_any_row_is_read(desk):
+    def text(width):
+        names = [f"x{at}" for at in range(width)]
+        return names, f"src,dst,time,{','.join(names)}\na,b,1{',0' * width}\nragged\n"
+
+    assert "over 4,096 columns" in desk.refusal(text(100_000)[1])
+    names, wide = text(1025)
+    assert "1,025 features are over the limit of 1,024" in desk.refusal(wide, features=names)
 
 
 def test_a_misnamed_column_names_its_option(desk):

@@ -75,8 +75,8 @@ def test_the_hosts_time_zone_changes_nothing(desk, monkeypatch):
 @pytest.mark.parametrize(
     ("written", "setting", "shown"),
     [
-        ("01/02/2024", "%d/%m/%Y", "2024-02-01T00:00:00Z"),
-        ("01/02/2024 10:30", "%m/%d/%Y %H:%M", "2024-01-02T10:30:00Z"),
+        ("01/02/2024", "day_first", "2024-02-01T00:00:00Z"),
+        ("01/02/2024 10:30", "month_first", "2024-01-02T10:30:00Z"),
         ("960728", "%y%m%d", "1996-07-28T00:00:00Z"),
         ("960728", "counter", "960728"),
         ("20240301", "%Y%m%d", "2024-03-01T00:00:00Z"),

@@ -1,0 +1,104 @@
+"""Finds the table in the first lines of a CSV file: its separator, its start and its names."""
+
+import csv
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import median_low
+
+from distgraph.errors import DistgraphError
+from distgraph.store.options import DataOptions
+from distgraph.store.sql import Session, file_literal
+from distgraph.store.text import MAX_LINE_BYTES, decoded
+
+_HEAD_LINES = 50
+_SNIFFED_CHARACTERS = 10_000  # of each line: the sniffer is slow on very wide ones
+_FEWEST_COLUMNS = 3  # sender, recipient and time
+
+LONG_ROW = f"the row is over {MAX_LINE_BYTES:,} bytes. Drop its longest column."
+
+# The last name stands over any number of values. Users and items are both counted from 0.
+JODIE_HEADER = [
+    "user_id",
+    "item_id",
+    "timestamp",
+    "state_label",
+    "comma_separated_list_of_features",
+]
+
+# A number, or a date: digits in several groups, with at most a few short words between them.
+_TIME_LIKE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?|([A-Za-z]{3,9}\W+){0,2}\d+\W+\w+\W+\d.*")
+
+
+@dataclass(frozen=True)
+class CsvLayout:
+    separator: str
+    title_lines: int
+    header: bool
+    columns: list[str]
+    is_jodie: bool
+    has_multiline_values: bool
+
+
+def find_layout(session: Session, path: Path, name: str, data: DataOptions) -> CsvLayout:
+    lines = _head(path, name, data)
+    separator = data.separator or _sniff_separator(session, lines[data.skip_lines :])
+    head = [
+        next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator)) for line in lines
+    ]
+    title_lines = _title_lines(head, data.skip_lines)
+    first = [cell.strip() for cell in head[title_lines]]
+    header = _is_header(first) if data.header is None else data.header
+    if is_jodie := first == JODIE_HEADER:
+        values = max(median_low(map(len, head[title_lines + 1 :] or [first])), len(first))
+        first[-1:] = [f"feature_{number}" for number in range(values - len(first) + 1)]
+    columns = [title if header and title else f"column{at}" for at, title in enumerate(first)]
+    multiline = any(line.count('"') % 2 for line in lines[title_lines:])
+    return CsvLayout(separator, title_lines, header, columns, is_jodie, multiline)
+
+
+def _head(path: Path, name: str, data: DataOptions) -> list[str]:
+    lines: list[str] = []
+    with path.open("rb") as raw:
+        text = decoded(raw, path.name, data.encoding)
+        bounded = iter(lambda: text.readline(MAX_LINE_BYTES + 1), "")
+        for line in islice(bounded, _HEAD_LINES + (data.skip_lines or 0)):
+            if len(line) > MAX_LINE_BYTES:
+                raise DistgraphError(f"{name}, row {len(lines) + 1}: {LONG_ROW}")
+            lines.append("\n" if line.isspace() else line.lstrip("\ufeff"))
+    if not any(re.search(r"\w", line) for line in lines[data.skip_lines :]):
+        raise DistgraphError(f"{name}: the file is empty. Check data.path.")
+    return lines
+
+
+def _sniff_separator(session: Session, lines: list[str]) -> str:
+    head = session.scratch / "head.csv"
+    shortened = (line[:_SNIFFED_CHARACTERS].rstrip("\n") for line in lines)
+    head.write_text("\n".join(shortened), encoding="utf-8")
+    separator, width = session.row(
+        f"SELECT Delimiter, len(Columns) FROM sniff_csv({file_literal(head)}, comment = '', "
+        "all_varchar = true, null_padding = true, strict_mode = false)"
+    )
+    head.unlink()
+    # The sniffer never tries a space.
+    return separator if width > 1 else " "
+
+
+def _title_lines(head: list[list[str]], given: int | None) -> int:
+    """Count the lines above the table. The sniffer's own count can pass over ragged events."""
+    filled = {number: row for number, row in enumerate(head) if any(row) and number >= (given or 0)}
+    if given is not None or not filled:
+        return min(filled, default=0)
+    width = median_low(map(len, filled.values()))
+    for number, row in filled.items():
+        if len(row) == width and sum(map(bool, row)) >= _FEWEST_COLUMNS:
+            if _is_header(row):
+                return number
+            break
+    # With no header to mark the start, any line but a comment may be an event.
+    return min((n for n, row in filled.items() if not re.match("[#%]( |$)", row[0])), default=0)
+
+
+def _is_header(row: list[str]) -> bool:
+    return not any(_TIME_LIKE.fullmatch(cell.strip()) for cell in row)
