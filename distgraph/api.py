@@ -39,7 +39,7 @@ def ingest(
     from distgraph.store.ingest import ingest as run
 
     with _progress(quiet) as progress:
-        return run(config.data, config.store, progress).manifest.model_dump()
+        return run(config.data, config.store, progress, append=True).manifest.model_dump()
 
 
 def train(

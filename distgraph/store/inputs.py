@@ -84,3 +84,6 @@ def sha256_of(file: Location) -> str:
         while block := stream.read(1 << 22):
             digest.update(block)
     return digest.hexdigest()
+
+
+_sha256 = sha256_of

@@ -33,7 +33,7 @@ class Reading:
 def read_input(
     session: Session, files: list[Location], data: DataOptions, skipped: Path, progress: Progress
 ) -> Reading:
-    cells = stage_cells(session, files, data)
+    cells = stage_cells(session, files, data, progress=progress)
     parsed = stage_events(cells, data, skipped)
     for line in describe_reading(cells, parsed):
         progress.say(line)
@@ -45,5 +45,5 @@ def read_input(
         events=parsed.fates[EVENT],
         skipped=sum(parsed.fates.get(reason, 0) for reason in SKIP_REASONS),
         inputs=cells.inputs,
-        settled={},
+        settled=parsed.settled,
     )

@@ -34,8 +34,8 @@ def describe_reading(cells: Cells, parsed: Parsed) -> list[str]:
     return lines
 
 
-def describe_label(cells: Cells, classes: list[str]) -> str:
-    return f"Label: {cells.name(cells.roles.label)}, with the classes {_listed(classes) or 'none'}"
+def describe_label(name: str, classes: list[str]) -> str:
+    return f"Label: {name}, with the classes {_listed(classes) or 'none'}"
 
 
 def describe_node_table(table: NodeTable, nodes: int) -> str:

@@ -24,6 +24,11 @@ class TimeScale(BaseModel, frozen=True):
         """None for a counter, whose pace is unknown."""
         return TICKS_PER_SECOND.get(self.unit)
 
+    @property
+    def seconds_per_tick(self) -> float:
+        """A counter's unit stands in for the second."""
+        return 1 / (self.ticks_per_second or 10**self.decimals)
+
     def format(self, time: int) -> str:
         """Return an ISO time in UTC, or the counter's value."""
         if self.ticks_per_second is None:
