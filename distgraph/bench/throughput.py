@@ -1,16 +1,15 @@
 """Times training against the peer: one process, the same cores and events, taken in turns."""
 
 import importlib.util
-import platform
 import statistics
 import time
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import torch
 
+from distgraph.bench.machine import describe_machine
 from distgraph.cluster.local import local_device, local_engine, torch_threads
 from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
@@ -63,7 +62,7 @@ def compare_throughput(config: BenchConfig, progress: Progress) -> dict[str, Any
         for name, rounds in rates.items()
     }
     report = {"events": events, "batch_size": config.batch_size, "results": results}
-    report["machine"] = _machine(config)
+    report["machine"] = describe_machine(config.cluster, "torch-geometric")
     folder.write_json("bench.json", report)
     progress.say(f"\n{_table(results)}\nResults are in {folder}")
     return report
@@ -95,17 +94,6 @@ def _peer(config: BenchConfig, store: Store, events: int, threads: int) -> Conte
             return time.perf_counter() - started, loss
 
     return run
-
-
-def _machine(config: BenchConfig) -> dict[str, Any]:
-    device = local_device(config.cluster)
-    return {
-        "device": torch.cuda.get_device_name(device)
-        if device.type == "cuda"
-        else platform.machine(),
-        "cores": torch.get_num_threads(),
-        **{package: version(package) for package in ("torch", "torch-geometric", "numba")},
-    }
 
 
 def _table(results: dict[str, Any]) -> str:

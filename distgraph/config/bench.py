@@ -1,6 +1,6 @@
 """The options of a benchmark."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -9,7 +9,32 @@ from distgraph.options import Options, Text
 from distgraph.store.options import DataOptions
 
 
+class ScaleOptions(Options):
+    events: int = Field(100_000_000, ge=1000)
+    """Events in the large bank."""
+    nodes: int | None = Field(None, ge=2)
+    """Accounts in the large bank. Default: a tenth of its events."""
+    appended_events: PositiveInt = 1_000_000
+    """Events to append to the large bank."""
+    case_events: int = Field(10_000_000, ge=1000)
+    """Events in the ordinary bank that ingest is compared with, and in each hard case."""
+    small_events: int = Field(1_000_000, ge=1000)
+    """Events in the bank that training is compared with."""
+    model: Text = "nef_tgn"
+    """The model to train."""
+    steps: int = Field(500, ge=0)
+    """Timed steps in each measurement of training; 0 measures ingest alone."""
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if self.nodes and self.nodes > self.events:
+            raise ValueError(f"scale.nodes cannot exceed scale.events, which is {self.events}")
+        return self
+
+
 class BenchConfig(Options):
+    suite: Literal["throughput", "scale"] = "throughput"
+    """throughput: training beside PyTorch Geometric. scale: ingest and training on large banks."""
     out: Text = Field(default_factory=new_run_name)
     """The folder for bench.json. Default: runs/DATE-TIME."""
     batch_size: int = Field(200, gt=0, le=2**26)
@@ -18,6 +43,7 @@ class BenchConfig(Options):
     """Timed passes for each contender, taken in turns; the median counts."""
     events: PositiveInt = 50_000
     """The most events in a pass."""
+    scale: ScaleOptions = ScaleOptions()
     data: DataOptions = DataOptions()
     cluster: ClusterOptions = ClusterOptions()
 

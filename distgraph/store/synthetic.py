@@ -5,6 +5,7 @@ its number, so the generator holds no table of them.
 """
 
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -40,8 +41,20 @@ _LABEL_SCHEMA = pa.schema({"account_id": "string", "default": "bool"})
 class SyntheticBank:
     """Has exactly `events` payments among `nodes` accounts, a tenth as many by default."""
 
-    def __init__(self, events: int, nodes: int | None = None, seed: int = 0) -> None:
+    def __init__(
+        self,
+        events: int,
+        nodes: int | None = None,
+        seed: int = 0,
+        *,
+        hub_share: float = 0.0,
+        events_per_day: int | None = None,
+    ) -> None:
+        """One account takes part in `hub_share` of the payments. With `events_per_day`, times are
+        dates alone.
+        """
         self.events, self.nodes, self.seed = events, nodes or max(2, events // 10), seed
+        self.hub_share, self.events_per_day = hub_share, events_per_day
         self.founders = max(2, int(self.nodes * _FOUNDING_SHARE))
         self.communities = max(1, self.nodes // _COMMUNITY_SIZE)
 
@@ -49,21 +62,34 @@ class SyntheticBank:
         with tempfile.TemporaryFile(dir=labels_file.parent) as scratch:
             # Per account: its payments, and those of them with a distressed counterparty.
             dealings, exposures = np.asarray(np.memmap(scratch, np.int64, "w+", 0, (2, self.nodes)))
-        progress.advance("Generating", 0, self.events)
-        with pq.ParquetWriter(events_file, _EVENT_SCHEMA, use_dictionary=["type"]) as writer:
-            for event in _chunks(self.events):
-                random = np.random.default_rng([self.seed, event[0]])
-                src, dst = self._parties(event, random)
-                writer.write_table(self._payments(event, src, dst, random))
-                for account, counterparty in ((src, dst), (dst, src)):
-                    np.add.at(dealings, account, 1)
-                    np.add.at(exposures, account[self._is_distressed(counterparty)], 1)
-                progress.advance("Generating", int(event[-1]) + 1, self.events)
+        for src, dst in self._write_payments(events_file, 0, self.events, progress):
+            for account, counterparty in ((src, dst), (dst, src)):
+                np.add.at(dealings, account, 1)
+                np.add.at(exposures, account[self._is_distressed(counterparty)], 1)
         with pq.ParquetWriter(labels_file, _LABEL_SCHEMA) as writer:
             for account in _chunks(self.nodes):
                 exposure = exposures[account] / dealings[account]
                 default = self._trait(_DEFAULTS, account) < 0.01 + 0.8 * exposure**2
                 writer.write_table(pa.table([_account_ids(account), default], _LABEL_SCHEMA.names))
+
+    def write_period(self, file: Path, start: int, stop: int, progress: Progress = SILENT) -> None:
+        """Write these payments, without labels. Past its `events`, the bank keeps growing."""
+        deque(self._write_payments(file, start, stop, progress), maxlen=0)
+
+    def _write_payments(
+        self, file: Path, start: int, stop: int, progress: Progress
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        schema = _EVENT_SCHEMA
+        if self.events_per_day:
+            schema = schema.set(schema.get_field_index("time"), pa.field("time", pa.date32()))
+        progress.advance("Generating", 0, stop - start)
+        with pq.ParquetWriter(file, schema, use_dictionary=["type"]) as writer:
+            for event in _chunks(stop, start):
+                random = np.random.default_rng([self.seed, event[0]])
+                src, dst = self._parties(event, random)
+                writer.write_table(self._payments(event, src, dst, random))
+                yield src, dst
+                progress.advance("Generating", int(event[-1]) + 1 - start, stop - start)
 
     def _opened(self, event: np.ndarray) -> np.ndarray:
         """Count the accounts open at each event, which is at most one more than before it."""
@@ -75,8 +101,9 @@ class SyntheticBank:
     ) -> tuple[np.ndarray, np.ndarray]:
         opened = self._opened(event)
         who, sender, whom, recipient = random.random((4, len(event)))
+        is_opening = opened > self._opened(event - 1)
         src = np.select(
-            [opened > self._opened(event - 1), who < _NEWCOMER_SHARE],
+            [is_opening, who < _NEWCOMER_SHARE],
             [opened - 1, opened - 1 - _pick(opened // 10, sender)],
             _pick(opened, sender, skew=2.5),
         )
@@ -90,6 +117,10 @@ class SyntheticBank:
             ],
             self._neighbour(src, opened, recipient),
         )
+        if self.hub_share:
+            draw = random.random(len(event))
+            hub_pays = (draw < self.hub_share / 2) & ~is_opening
+            src[hub_pays] = dst[(draw < self.hub_share) & ~hub_pays] = 0
         return src, np.where(dst == src, (src - 1) % opened, dst)
 
     def _neighbour(self, account: np.ndarray, among: np.ndarray, draw: np.ndarray) -> np.ndarray:
@@ -103,6 +134,8 @@ class SyntheticBank:
     ) -> pa.Table:
         jitter, habit, any_type = random.random((3, len(event)))
         time = _START + ((event + jitter) / self.events * _SPAN_SECONDS).astype(np.int64)
+        if self.events_per_day:
+            time = np.datetime64(_START // 86_400, "D") + event // self.events_per_day
         draw = np.where(habit < _USUAL_TYPE_SHARE, self._trait(_USUAL_TYPE, src, dst), any_type)
         kind = _pick(TRANSACTION_TYPES, draw, skew=2)
         usual = 2 + 0.08 * kind + 3 * self._trait(_USUAL_AMOUNT, src, dst)
@@ -126,9 +159,9 @@ class SyntheticBank:
         return (state >> 11) / 2**53
 
 
-def _chunks(count: int) -> Iterator[np.ndarray]:
-    for start in range(0, count, _CHUNK):
-        yield np.arange(start, min(start + _CHUNK, count))
+def _chunks(stop: int, start: int = 0) -> Iterator[np.ndarray]:
+    for first in range(start, stop, _CHUNK):
+        yield np.arange(first, min(first + _CHUNK, stop))
 
 
 def _pick(count: np.ndarray | int, draw: np.ndarray, skew: float = 1) -> np.ndarray:

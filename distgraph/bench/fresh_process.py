@@ -1,0 +1,69 @@
+"""Calls a function in a process of its own, and watches its private memory and its disk."""
+
+import json
+import pkgutil
+import subprocess
+import sys
+import tempfile
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from distgraph.errors import DistgraphError
+from distgraph.progress import SILENT, Progress
+from distgraph.reporting.console import console_progress
+
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+def measure(function: str, folder: Path, progress: Progress, **arguments: Any) -> dict[str, Any]:
+    """Return the figures that `module:function` returns, and the peaks that it reached."""
+    with tempfile.TemporaryDirectory() as scratch:
+        answer = Path(scratch, "answer.json")
+        call = json.dumps([function, arguments, str(answer), progress is SILENT])
+        memory = disk = 0
+        with subprocess.Popen([sys.executable, "-m", __name__, call]) as child:
+            try:
+                process = psutil.Process(child.pid)
+                while child.poll() is None:
+                    with suppress(psutil.Error, OSError):  # a file or the process has just gone
+                        memory = max(memory, _private_bytes(process))
+                        disk = max(disk, disk_bytes(folder) + _nameless_bytes(process, folder))
+                    with suppress(subprocess.TimeoutExpired):
+                        child.wait(_SECONDS_BETWEEN_LOOKS)
+            finally:
+                child.kill()
+        if child.returncode:
+            raise DistgraphError(f"A measurement ended with status {child.returncode}: {function}")
+        peaks = {"private_gb": memory / 1e9, "disk_gb": max(disk, disk_bytes(folder)) / 1e9}
+        return dict(json.loads(answer.read_text())) | peaks
+
+
+def disk_bytes(folder: Path) -> int:
+    return sum(path.stat().st_blocks * 512 for path in folder.rglob("*"))
+
+
+def _private_bytes(process: psutil.Process) -> int:
+    """Leave out the pages of mapped files, which the system can take back. Only Linux tells."""
+    memory = process.memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0))
+
+
+def _nameless_bytes(process: psutil.Process, folder: Path) -> int:
+    """Count the scratch files that last only while they are mapped."""
+    maps = Path(f"/proc/{process.pid}/maps")
+    lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
+    spans = (line.split()[0] for line in lines if str(folder) in line and "(deleted)" in line)
+    return sum(int(stop, 16) - int(start, 16) for start, stop in (s.split("-") for s in spans))
+
+
+def _answer(function: str, arguments: dict[str, Any], answer: str, quiet: bool) -> None:
+    with nullcontext(SILENT) if quiet else console_progress() as progress:
+        figures = pkgutil.resolve_name(function)(progress=progress, **arguments)
+    Path(answer).write_text(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    _answer(*json.loads(sys.argv[1]))

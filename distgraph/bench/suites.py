@@ -1,0 +1,14 @@
+"""Runs the benchmark that `suite` names."""
+
+from typing import Any
+
+from distgraph.bench.scale import measure_scale
+from distgraph.bench.throughput import compare_throughput
+from distgraph.config.bench import BenchConfig
+from distgraph.progress import Progress
+
+_SUITES = {"throughput": compare_throughput, "scale": measure_scale}
+
+
+def run_suite(config: BenchConfig, progress: Progress) -> dict[str, Any]:
+    return _SUITES[config.suite](config, progress)

@@ -1,0 +1,50 @@
+"""Times training steps at both ends of a store's training period, and validation steps."""
+
+import time
+from collections import deque
+from typing import Any
+
+import psutil
+
+from distgraph.cluster.local import local_engine
+from distgraph.config.compose import compose
+from distgraph.config.run import RunConfig
+from distgraph.evaluation.protocols import draw_up
+from distgraph.progress import SILENT, Progress
+from distgraph.store.store import Store
+from distgraph.training.learner import Learner
+
+
+def time_training(
+    store: str, options: dict[str, Any], steps: int, progress: Progress
+) -> dict[str, Any]:
+    """The late steps follow the early ones at once, so most of their nodes' rows are empty."""
+    config = compose(RunConfig, "train", options)
+    programme = draw_up(Store.open(store), config)
+    training, validation = programme.training._replace(epoch=1), programme.validation
+    stream_steps = programme.course.streams[training.stream].steps
+
+    with local_engine(config, programme, SILENT) as engine:
+        learner = Learner(engine.model, config.train, engine.group)
+
+        def train(taken: range) -> float:
+            started = time.perf_counter()
+            ((loss, _),) = deque(engine.train(training._replace(steps=taken), learner, ""), 1)
+            float(loss)  # waits for a GPU
+            return stream_steps.event_count(taken) / (time.perf_counter() - started)
+
+        def validate(taken: range) -> float:
+            started = time.perf_counter()
+            engine.replay([validation._replace(part=validation.part._replace(steps=taken))], "")
+            return stream_steps.event_count(taken) / (time.perf_counter() - started)
+
+        train(training.steps[:1])
+        figures = {"seconds_to_first_step": time.time() - psutil.Process().create_time()}
+        for name, run, taken in (
+            ("early", train, training.steps[: 2 * steps]),
+            ("late", train, training.steps[-2 * steps :]),
+            ("validation", validate, validation.part.steps[: steps // 2 + 2]),
+        ):
+            run(taken[: max(1, len(taken) // 2)])  # warms up
+            figures[f"{name}_events_per_second"] = run(taken[len(taken) // 2 :])
+    return figures
