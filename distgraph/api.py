@@ -5,9 +5,12 @@ Options are those of the command line: dotted keys in a mapping, or nested keywo
     distgraph.train(data={"path": "payments.csv"}, model="tgn", out="runs/first")
     distgraph.train({"model": "tgn", "model.width": 64, "train.epochs": 5})
 
+In place of a path, `data`, `data.path` and `data.node_table` take a table in memory.
+
 Each job imports its own code only once its options hold, so that a mistake is named at once.
 """
 
+import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -34,12 +37,17 @@ def ingest(
     config_dir: str | None = None,
     **more: Any,
 ) -> dict[str, Any]:
-    """Turn CSV or Parquet events into a store. Returns its manifest."""
-    config = compose(IngestConfig, "ingest", _gathered(options, more), config_dir)
+    """Turn CSV or Parquet events into a store. Returns its manifest, or a dry run's estimate."""
+    given, tables = _gathered(options, more)
+    config = compose(IngestConfig, "ingest", given, config_dir)
     from distgraph.store.ingest import ingest as run
+    from distgraph.store.preview import preview
+    from distgraph.store.spooling import spooled
 
-    with _progress(quiet) as progress:
-        return run(config.data, config.store, progress, append=True).manifest.model_dump()
+    with _progress(quiet) as progress, spooled(config.data, tables, config.store, progress) as data:
+        if config.dry_run:
+            return preview(data, config.store, progress)
+        return run(data, config.store, progress, append=True).manifest.model_dump()
 
 
 def train(
@@ -52,7 +60,7 @@ def train(
     **more: Any,
 ) -> dict[str, Any]:
     """Train and test a model, ingesting first if need be. Returns metrics.json."""
-    given = _gathered(options, more, default_out=True)
+    given, tables = _gathered(options, more, default_out=True)
     if inside_ray_job():
         given.setdefault("cluster", "ray")
     runs = [
@@ -62,8 +70,15 @@ def train(
     spin_briefly()
     from distgraph.jobs.sweep import sweep
     from distgraph.jobs.train import train as run
+    from distgraph.store.spooling import spooled
 
-    with _progress(quiet) as progress:
+    first = runs[0][1]
+    with (
+        _progress(quiet) as progress,
+        spooled(first.data, tables, first.store or first.out, progress) as data,
+    ):
+        if data != first.data:
+            runs = [(varied, config.model_copy(update={"data": data})) for varied, config in runs]
         varied, config = runs[0]
         return sweep(runs, progress) if varied else run(config, progress)
 
@@ -76,21 +91,35 @@ def benchmark(
     config_dir: str | None = None,
     **more: Any,
 ) -> dict[str, Any]:
-    """Time training side by side with PyTorch Geometric's TGN. Returns bench.json."""
-    config = compose(BenchConfig, "bench", _gathered(options, more, default_out=True), config_dir)
-    from distgraph.bench.throughput import compare_throughput
+    """Time training against PyG's TGN, or ingest and training at scale. Returns bench.json."""
+    given, tables = _gathered(options, more, default_out=True)
+    config = compose(BenchConfig, "bench", given, config_dir)
+    from distgraph.bench.suites import run_suite
+    from distgraph.store.spooling import spooled
 
-    with _progress(quiet) as progress:
-        return compare_throughput(config, progress)
+    with _progress(quiet) as progress, spooled(config.data, tables, config.out, progress) as data:
+        return run_suite(config.model_copy(update={"data": data}), progress)
 
 
-def _gathered(options: Settings, more: dict[str, Any], default_out: bool = False) -> dict[str, Any]:
+def _gathered(
+    options: Settings, more: dict[str, Any], default_out: bool = False
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the options, and apart from them the tables in memory, for `spooled`."""
     given = dict(flattened(options or {})) | dict(flattened(more))
+    if not isinstance(given.get("data", ""), str):
+        given["data.path"] = given.pop("data")
+    tables = {
+        option: table
+        for option in ("path", "node_table")
+        if not isinstance(table := given.get(f"data.{option}"), str | os.PathLike | None)
+    }
+    given |= {f"data.{option}": "a table" for option in tables}
     if default_out and given.get("out") is None:
         given["out"] = new_run_name()
     resolvers = dict.fromkeys(("out", "store"), lasting_path)
     resolvers |= dict.fromkeys(("data.path", "data.node_table"), readable_path)
-    return given | {key: find(str(given[key])) for key, find in resolvers.items() if given.get(key)}
+    paths = {key: find(str(given[key])) for key, find in resolvers.items() if given.get(key)}
+    return given | paths, tables
 
 
 def _progress(quiet: bool) -> AbstractContextManager[Progress]:

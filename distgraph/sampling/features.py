@@ -14,7 +14,9 @@ _MOST_DEVIATIONS = 10.0  # so that one freak amount cannot swamp a state
 class Features:
     def __init__(self, scales: Scales, node_features: np.ndarray) -> None:
         self._seconds_per_tick = np.float32(scales.seconds_per_tick)
-        self._number_scaler = _as_array(scales.numbers)
+        self._number_scalers = _scalers_by_code(scales)
+        self._currency = -1 if scales.currency is None else scales.currency
+        self._node_columns = np.array(scales.node_columns, np.int64)
         self._node_scaler = _as_array(scales.node_features)
         self._node_features = node_features
         self._columns = _one_hot_columns(scales.vocabularies)
@@ -24,17 +26,17 @@ class Features:
 
     def edges(self, index: TemporalIndex, links: Links, bare: bool = False) -> Edges[np.ndarray]:
         """`bare` leaves only age and direction."""
-        scaler, columns = self._number_scaler, self._columns
+        scalers, columns = self._number_scalers, self._columns
         if bare:
-            scaler, columns = scaler[:0], columns[:0]
+            scalers, columns = scalers[:0], columns[:0]
         shape = links.link.shape
         values, categories = _gather_edges(
-            links.link.ravel(), index.numbers, index.codes, scaler, columns
+            links.link.ravel(), index.numbers, index.codes, scalers, self._currency, columns
         )
         return Edges(
             real=links.link != NO_LINK,
             age=self.seconds(links.age),
-            values=values.reshape(*shape, 2 + len(scaler)),
+            values=values.reshape(*shape, 2 + len(scalers)),
             categories=categories.reshape(*shape, len(columns)),
         )
 
@@ -42,12 +44,19 @@ class Features:
         scaler = self._node_scaler[:0] if bare else self._node_scaler
         if not len(scaler):
             return np.empty((*node.shape, 0), np.float32)
-        values = _gather_nodes(node.ravel(), self._node_features, scaler)
+        values = _gather_nodes(node.ravel(), self._node_features, self._node_columns, scaler)
         return values.reshape(*node.shape, len(scaler))
 
 
 def _as_array(scaler: Scaler) -> np.ndarray:
     return np.column_stack([scaler.mean, scaler.deviation]).astype(np.float32)
+
+
+def _scalers_by_code(scales: Scales) -> np.ndarray:
+    """Return float32 [A, codes + 1, 2]. The last scaler is for any other currency, or none."""
+    codes = range(max(scales.by_currency, default=-1) + 2)
+    scalers = (scales.by_currency.get(code, scales.numbers) for code in codes)
+    return np.stack(list(map(_as_array, scalers)), axis=1)
 
 
 def _one_hot_columns(vocabularies: list[list[int]]) -> np.ndarray:
@@ -74,10 +83,11 @@ def _gather_edges(
     links: np.ndarray,
     numbers: np.ndarray,
     codes: np.ndarray,
-    scaler: np.ndarray,
+    scalers: np.ndarray,
+    currency: int,
     columns: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    values = np.zeros((len(links), 2 + len(scaler)), np.float32)
+    values = np.zeros((len(links), 2 + len(scalers)), np.float32)
     categories = np.zeros((len(links), len(columns)), np.int16)
     for at, link in enumerate(links):
         if link == NO_LINK:
@@ -85,8 +95,9 @@ def _gather_edges(
         event = event_of(link)
         values[at, 0] = direction_of(link) & SENT != 0
         values[at, 1] = direction_of(link) & RECEIVED != 0
-        for number in range(len(scaler)):
-            mean, deviation = scaler[number, 0], scaler[number, 1]
+        code = -1 if currency < 0 else min(codes[event, currency], scalers.shape[1] - 1)
+        for number in range(len(scalers)):
+            mean, deviation = scalers[number, code, 0], scalers[number, code, 1]
             values[at, 2 + number] = _scaled(numbers[event, number], mean, deviation)
         for category in range(len(columns)):
             if 0 <= codes[event, category] < columns.shape[1]:
@@ -95,11 +106,13 @@ def _gather_edges(
 
 
 @njit(cache=True, nogil=True)
-def _gather_nodes(nodes: np.ndarray, features: np.ndarray, scaler: np.ndarray) -> np.ndarray:
+def _gather_nodes(
+    nodes: np.ndarray, features: np.ndarray, columns: np.ndarray, scaler: np.ndarray
+) -> np.ndarray:
     values = np.zeros((len(nodes), len(scaler)), np.float32)
     for at, node in enumerate(nodes):
         if node != NO_NODE:
             for feature in range(len(scaler)):
                 mean, deviation = scaler[feature, 0], scaler[feature, 1]
-                values[at, feature] = _scaled(features[node, feature], mean, deviation)
+                values[at, feature] = _scaled(features[node, columns[feature]], mean, deviation)
     return values

@@ -59,6 +59,11 @@ def time_columns(table: Heading, data: DataOptions) -> list[str]:
     return [table.columns[at] for at in _role(table, "time", data.time)]
 
 
+def currency_column(table: Table, roles: Roles, data: DataOptions) -> int | None:
+    usual = (at for name in CURRENCIES for at in _named(table, [name]) if at in roles.features)
+    return next(iter(_currency(table, data) or usual), None)
+
+
 def known_as_category(table: Table, position: int, data: DataOptions) -> bool | None:
     """Tell a feature's kind from its name or the options. None leaves it to the values."""
     name = plain(table.columns[position])

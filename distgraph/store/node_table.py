@@ -1,12 +1,13 @@
 """Joins a table of accounts to the nodes by id, and writes their features as one array."""
 
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from distgraph.errors import DistgraphError
 from distgraph.store.cells import Cells, stage_cells
-from distgraph.store.columns import assign_node_roles
+from distgraph.store.columns import MAX_FEATURES, assign_node_roles
 from distgraph.store.features import Feature, find_features
 from distgraph.store.location import Location
 from distgraph.store.manifest import NODE_FEATURES, NODES, NodeTable
@@ -30,7 +31,7 @@ def join_node_table(
         features = find_features(cells, reading)
         _require_sound_rows(cells, features)
         joined = _join(cells, built / NODES)
-        columns = dict(column for feature in features for column in _columns(cells, feature))
+        columns = _columns(cells, features)
         array = np.lib.format.open_memmap(
             built / NODE_FEATURES, "w+", np.float32, (nodes, len(columns))
         )
@@ -72,20 +73,29 @@ def _join(cells: Cells, nodes_file: Path) -> int:
     return count
 
 
-def _columns(cells: Cells, feature: Feature) -> list[tuple[str, str]]:
-    """Return the name and SQL of each column that a feature takes: a category is one-hot."""
-    if not feature.is_category:
-        return [(feature.name, f"sign({feature.value}) * ln(1 + abs({feature.value}))")]
-    values = cells.session.rows(
-        f"SELECT DISTINCT {feature.cell} FROM joined WHERE NOT {feature.is_blank} "
-        f"ORDER BY ALL LIMIT {MAX_NODE_CATEGORY_VALUES + 1}"
-    )
-    if not 0 < len(values) <= MAX_NODE_CATEGORY_VALUES:
-        raise DistgraphError(
-            f"{cells.table.name}: the category {feature.name!r} must have 1 to "
-            f"{MAX_NODE_CATEGORY_VALUES} different values. Group them, or leave the column out."
+def _columns(cells: Cells, features: list[Feature]) -> dict[str, str]:
+    """Return the name and SQL of each column: the numbers, then one for each category value.
+
+    Values go by the first node that has them. Nodes are numbered in time, so an account that
+    appears later changes no column of an earlier one.
+    """
+    columns, one_hot = {}, []
+    for feature in features:
+        if not feature.is_category:
+            columns[feature.name] = f"sign({feature.value}) * ln(1 + abs({feature.value}))"
+            continue
+        values = cells.session.rows(
+            f"SELECT min(node) AS first, {feature.cell} FROM joined WHERE NOT {feature.is_blank} "
+            f"GROUP BY {feature.cell} ORDER BY first LIMIT {MAX_NODE_CATEGORY_VALUES}"
         )
-    return [
-        (f"{feature.name}={value}", f"({feature.cell} = {literal(value)})::DOUBLE")
-        for (value,) in values
-    ]
+        if not values:
+            raise DistgraphError(
+                f"{cells.table.name}: the category {feature.name!r} is blank for every account. "
+                "Leave the column out."
+            )
+        one_hot += [
+            (first, f"{feature.name}={value}", f"({feature.cell} = {literal(value)})::DOUBLE")
+            for first, value in values
+        ]
+    columns |= {name: value for _, name, value in sorted(one_hot)}
+    return dict(islice(columns.items(), MAX_FEATURES))

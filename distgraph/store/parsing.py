@@ -9,6 +9,7 @@ from typing import Any
 
 from distgraph.errors import DistgraphError
 from distgraph.store.cells import ROW_BITS, Cells
+from distgraph.store.columns import currency_column
 from distgraph.store.features import LABEL, Feature, find_features
 from distgraph.store.options import DataOptions
 from distgraph.store.sql import identifier, literals, read_parquet
@@ -57,12 +58,16 @@ def stage_events(cells: Cells, data: DataOptions, skipped_file: Path) -> Parsed:
         f"CREATE VIEW events AS SELECT * EXCLUDE (fate) FROM parsed WHERE fate = '{EVENT}'"
     )
     cells.session.discard("cells")
-    return Parsed(time.scale, features, fates, carried, _settled(time, features))
+    return Parsed(time.scale, features, fates, carried, _settled(cells, data, time, features))
 
 
-def _settled(time: TimeParser, features: list[Feature]) -> dict[str, Any]:
+def _settled(
+    cells: Cells, data: DataOptions, time: TimeParser, features: list[Feature]
+) -> dict[str, Any]:
     marks = {feature.decimal for feature in features} - {None}
     found = {"time_format": time.settled, "decimal": marks.pop() if len(marks) == 1 else None}
+    if (currency := currency_column(cells.table, cells.roles, data)) is not None:
+        found["currency"] = features[cells.roles.features.index(currency)].name
     return {option: value for option, value in found.items() if value}
 
 

@@ -1,9 +1,13 @@
 """The few lines in which ingest says what it understood."""
 
+import numpy as np
+
 from distgraph.store.cells import Cells
 from distgraph.store.manifest import SKIPPED, NodeTable
+from distgraph.store.mapped_files import blocks
 from distgraph.store.parsing import EMPTY, OUTSIDE, SKIP_REASONS, Parsed
 from distgraph.store.store import Store
+from distgraph.store.time_scale import TimeScale
 
 _MOST_NAMES = 12
 
@@ -47,11 +51,17 @@ def describe_node_table(table: NodeTable, nodes: int) -> str:
 
 def describe_store(store: Store) -> str:
     counts, times = store.manifest.data, store.index.time
+    ties = sum(np.count_nonzero(times[1:][part] == times[part]) for part in blocks(len(times) - 1))
+    span = describe_span(store.manifest.time, times[0], times[-1], int(ties))
     return (
         f"{counts.events:,} {'synthetic ' * store.manifest.synthetic}events among "
-        f"{counts.nodes:,} nodes, from {store.format_time(times[0])} "
-        f"to {store.format_time(times[-1])}"
+        f"{counts.nodes:,} nodes, {span}"
     )
+
+
+def describe_span(scale: TimeScale, first: int, last: int, ties: int) -> str:
+    span = f"from {scale.format(first)} to {scale.format(last)}"
+    return f"{span}; {ties:,} tie with the event before" if ties else span
 
 
 def _rows(parsed: Parsed, fates: tuple[str, ...]) -> list[str]:

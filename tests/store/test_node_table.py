@@ -4,6 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from distgraph.sampling.features import Features
+from distgraph.sampling.scales import fit_scales
+from distgraph.store import node_table
+
 EVENTS = "src,dst,time\n7,007,1\n007,c,2\nc,d,3\n"
 HEADER = "account,is_fraud,balance,kind\n"
 ROWS = ["c,1,,shop\n", "stranger,0,9,bank\n", "007,0,-3,person\n", '7,0,"1,000.5",shop\n']
@@ -17,12 +21,26 @@ def options(desk, table=TABLE, features="balance", **more):
 def test_features_join_by_id_and_an_absent_account_is_counted(desk):
     store = desk.load(EVENTS, **options(desk, features="balance,kind"))
     nan = math.nan
-    expected = [[math.log(1001.5), 0, 1], [-math.log(4), 1, 0], [nan, 0, 1], [nan, nan, nan]]
+    expected = [[math.log(1001.5), 1, 0], [-math.log(4), 0, 1], [nan, 1, 0], [nan, nan, nan]]
     np.testing.assert_allclose(store.node_features, expected, rtol=1e-6)
     assert store.node_features.dtype == np.float32
-    assert store.manifest.node_table.features == ["balance", "kind=person", "kind=shop"]
+    assert store.manifest.node_table.features == ["balance", "kind=shop", "kind=person"]
     assert store.manifest.node_table.absent == 1
     assert "1 of 4 accounts are absent" in desk.said
+
+
+def test_accounts_first_seen_after_training_change_no_scaler_or_input(desk, monkeypatch):
+    monkeypatch.setattr(node_table, "MAX_NODE_CATEGORY_VALUES", 3)
+    fitted = []
+    for late in ("c,m,x\nd,n,y\n", "c,a,a\nd,b,z\n"):
+        table = options(desk, "id,kind,branch\n7,m,x\n007,n,y\n" + late, "kind,branch")
+        store = desk.load(EVENTS, **table)
+        scales = fit_scales(store.index, 1, store.node_features, 1.0)
+        inputs = Features(scales, store.node_features).nodes(np.arange(4))
+        fitted.append((scales, inputs[:2].tolist()))
+    assert fitted[0] == fitted[1]
+    assert store.node_features.shape[1] == 6
+    assert inputs[2:].tolist() == [[-1] * 4] * 2  # none of the known values
 
 
 def test_without_a_table_nodes_have_no_features(desk):
