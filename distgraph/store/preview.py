@@ -40,7 +40,7 @@ class Size:
     @property
     def store_bytes(self) -> int:
         """A feature takes 4 bytes in the index, and about as many in the shards."""
-        return round(self.events * (96 + 8 * self.features) + self.nodes * (32 + self.id_bytes))
+        return round(self.events * (110 + 8 * self.features) + self.nodes * (32 + self.id_bytes))
 
     @property
     def peak_bytes(self) -> int:
