@@ -1,8 +1,9 @@
 # Files hold only what differs from the defaults in distgraph/config, which `--help` lists.
 defaults:
   - data: bank
-  - model: nef_tgn
   - protocol: holdout
+  - model: nef_tgn
+  - optional published: ${model}/${protocol}_${data}
   - cluster: local
   - experiment: null
   - _self_

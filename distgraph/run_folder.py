@@ -24,10 +24,11 @@ SWEEP = "sweep.json"
 STORE = "store"
 ORIGIN = "checkpoints/origin.json"
 CHECKPOINT = "checkpoints/latest.safetensors"
+MEMORY = "checkpoints/memory"  # a folder of shards for the checkpoint, if it needs any
 FINAL = "checkpoints/final"
 
 # These options do not change a result. The events are compared by the store's fingerprint.
-_PLACES = ("out", "store", "data.", "cluster.", "memory.")
+_PLACES = ("out", "store", "data.", "cluster.", "memory.", "checkpoint.")
 _FREE_ON_RESUME = ("train.epochs", "train.patience", "train.max_steps", "train.learning_rate")
 
 
@@ -62,6 +63,19 @@ class RunFolder:
             file.fs.makedirs(file.path.rpartition("/")[0], exist_ok=True)
             file.fs.pipe_file(draft.path, content.encode() if isinstance(content, str) else content)
             file.fs.mv(draft.path, file.path)
+
+    def names(self, folder: str) -> list[str]:
+        """Return what is in a subfolder, less any file that is still being written."""
+        place = Location.of(self / folder)
+        place.fs.invalidate_cache()
+        found = place.fs.ls(place.path, detail=False) if self.has(folder) else []
+        names = (f"{folder}/{path.rstrip('/').rpartition('/')[2]}" for path in found)
+        return sorted(name for name in names if not name.endswith(".partial"))
+
+    def remove(self, name: str) -> None:
+        if self.has(name):
+            place = Location.of(self / name)
+            place.fs.rm(place.path, recursive=True)
 
     def write_json(self, name: str, content: Any) -> None:
         self.write(name, json.dumps(content, indent=2) + "\n")
@@ -103,9 +117,7 @@ class RunFolder:
         """Record what the run is, after checking that any checkpoint here belongs to it."""
         if self.has(CHECKPOINT):
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
-        if self.has(FINAL):  # a killed run's shards may be of another number of trainers
-            final = Location.of(self / FINAL)
-            final.fs.rm(final.path, recursive=True)
+        self.remove(FINAL)  # a killed run's shards may be of another number of trainers
         origin = {"format_version": FORMAT_VERSION, "store_fingerprint": store.manifest.fingerprint}
         self.write_json(ORIGIN, origin)
         text = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
 from distgraph.config.run import ClusterOptions, RunConfig
@@ -15,8 +14,8 @@ from distgraph.memory.group import Group
 from distgraph.progress import Progress
 from distgraph.run_folder import RunFolder
 from distgraph.sampling.course import Pass
-from distgraph.sampling.plan import Plan
-from distgraph.sampling.planner import Planner
+from distgraph.sampling.planner import AnyPlan
+from distgraph.sampling.planners import planner_for
 from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
 from distgraph.training.fit import fit
@@ -26,17 +25,17 @@ def launch(
     config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress
 ) -> Metrics:
     with local_engine(config, programme, progress) as engine:
-        return fit(engine, Checkpoints(folder, engine.group))
+        return fit(engine, Checkpoints(folder, engine.group, config.checkpoint))
 
 
 @contextmanager
 def local_engine(config: RunConfig, programme: Programme, progress: Progress) -> Iterator[Engine]:
     cluster = config.cluster
-    group, planner = Group(local_device(cluster)), Planner(programme.course, trainers=1)
+    group, planner = Group(local_device(cluster)), planner_for(programme.course, trainers=1)
     # The kernels release the GIL.
     samplers = ThreadPoolExecutor(cluster.samplers, "sampler")
 
-    def request(chunk: Pass) -> Callable[[], list[Plan[np.ndarray]]]:
+    def request(chunk: Pass) -> Callable[[], list[AnyPlan]]:
         future = samplers.submit(planner.chunk, chunk)
         return lambda: future.result()[0]
 

@@ -8,7 +8,6 @@ from functools import lru_cache, partial
 from itertools import cycle
 from typing import Any
 
-import numpy as np
 import ray
 import ray.train.torch
 import torch
@@ -25,12 +24,11 @@ from distgraph.memory.group import Group
 from distgraph.progress import SILENT, Progress
 from distgraph.run_folder import ORIGIN, RunFolder
 from distgraph.sampling.course import Course, Pass
-from distgraph.sampling.plan import Plan
-from distgraph.sampling.planner import Planner
+from distgraph.sampling.planner import AnyPlan
+from distgraph.sampling.planners import planner_for
 from distgraph.store.location import Location
 from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
-from distgraph.training.feed import CHUNKS_AHEAD
 from distgraph.training.fit import fit
 
 _POLL_SECONDS = 0.2
@@ -41,11 +39,17 @@ class SamplerActor:
 
     def __init__(self, course: Course, trainers: int) -> None:
         # Made at the first request, so that a fault reaches a trainer and does not kill the actor.
-        self._planner = lru_cache(lambda: Planner(course, trainers))
-        self._chunk = lru_cache(CHUNKS_AHEAD + 2)(lambda part: self._planner().chunk(part))
+        self._planner = lru_cache(lambda: planner_for(course, trainers))
+        self._uncollected: dict[tuple[Pass, int], list[list[AnyPlan]]] = {}
 
-    def plans(self, part: Pass, rank: int) -> list[Plan[np.ndarray]]:
-        return self._chunk(part)[rank]
+    def plans(self, part: Pass, rank: int) -> list[AnyPlan]:
+        if (part, rank) not in self._uncollected:
+            for trainer, share in enumerate(self._planner().chunk(part)):
+                self._uncollected.setdefault((part, trainer), []).append(share)
+        shares = self._uncollected[part, rank]
+        if len(shares) == 1:
+            del self._uncollected[part, rank]
+        return shares.pop()
 
 
 def launch(
@@ -94,7 +98,7 @@ def _work(
     torch.set_num_threads(config.cluster.threads_among(cores_of_this_node(), beside))
     group, turns = Group.joined(ray.train.torch.get_device(), beside), cycle(samplers)
 
-    def request(chunk: Pass) -> Callable[[], list[Plan[np.ndarray]]]:
+    def request(chunk: Pass) -> Callable[[], list[AnyPlan]]:
         return partial(ray.get, next(turns).plans.remote(chunk, group.rank))
 
     try:
@@ -104,7 +108,7 @@ def _work(
             )
         progress = RelayedProgress(mailbox) if group.leads else SILENT
         engine = Engine(config, ray.get(programme), group, request, progress)
-        metrics = fit(engine, Checkpoints(folder, group))
+        metrics = fit(engine, Checkpoints(folder, group, config.checkpoint))
     except DistgraphError as error:
         # A sampler's error arrives wrapped in its traceback.
         ray.get(mailbox.post.remote("error", str(getattr(error, "cause", error))))

@@ -1,10 +1,20 @@
 """The switches that turn one set of parts into each model."""
 
-from typing import Any, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+import yaml
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
-from distgraph.options import Options
+from distgraph.options import Options, Text
+
+_PERIODS = ("auto", "hour", "day", "week", "month", "quarter", "year")
+_STREAM_UPDATERS = ("gru", "lstm", "rnn")
+
+
+def _typed(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The command line gives text, and a layer wants `heads=2` as a number."""
+    return {k: yaml.safe_load(v) if isinstance(v, str) else v for k, v in arguments.items()}
 
 
 class NefOptions(Options):
@@ -55,6 +65,49 @@ class NefOptions(Options):
         return self
 
 
+class RolandOptions(Options):
+    """What only snapshot models have."""
+
+    updates_all: bool = False
+    """Update every node in every snapshot, as the reference does, and not only the active ones."""
+    layer: str | None = None
+    """A PyG layer such as GCNConv, or a class's import path. Default: residual edge convolution."""
+    layer_arguments: Annotated[dict[str, Any], AfterValidator(_typed)] = Field(default_factory=dict)
+    """Keyword arguments for that layer."""
+    both_ways: bool = True
+    """Pass messages against the direction of an edge too."""
+    reads_receiver: bool = False
+    """A message of the residual edge convolution also reads its receiver."""
+    raw_edges: bool = False
+    """Describe an edge as the reference does: time and unscaled numbers, under batch norm."""
+    input_blocks: int = Field(0, ge=0, le=4)
+    """Linear blocks before the first layer."""
+    norm: Literal["layer", "batch", "none"] = "layer"
+    """What follows each block and layer."""
+    ema_share: float = Field(0.5, gt=0, le=1)
+    """The new vector's share under model.updater=ema."""
+    mlp_layers: int = Field(2, ge=1, le=8)
+    """Linear layers under model.updater=mlp."""
+    attention_window: int = Field(10, ge=2, le=100)
+    """Snapshots that model.updater=attention sees, the new one included."""
+    decoder_width: PositiveInt | None = None
+    """Default: twice model.width."""
+    pair_statistics: bool = True
+    """If false, model.statistics describes nodes only."""
+
+    @property
+    def divisible(self) -> bool:
+        """Whether trainers can share a step. Batch norm must see all of it."""
+        return not (self.updates_all or self.raw_edges or self.norm == "batch")
+
+
+def _snapshot(text: str) -> str:
+    length = re.fullmatch(r"(\d+) ?events|(\d+(?:\.\d+)?)%?", text)
+    if text not in _PERIODS and not (length and float(length[1] or length[2])):
+        raise ValueError(f"expected {', '.join(_PERIODS)}, seconds, a share like 1% or 500events")
+    return text
+
+
 class ModelOptions(Options):
     """The defaults are plain TGN. The samplers read these too, to know what to fetch."""
 
@@ -64,6 +117,8 @@ class ModelOptions(Options):
     """Import path of the model's class."""
     arguments: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for a class of your own."""
+    snapshot: Annotated[Text, AfterValidator(_snapshot)] | None = None
+    """ROLAND's snapshots: hour, day, week, month, quarter, year, seconds, 1%, 500events or auto."""
     width: PositiveInt = 100
     """Width of node states and embeddings."""
     time_code: Literal["thresholds", "fourier"] = "thresholds"
@@ -78,13 +133,13 @@ class ModelOptions(Options):
     """How a node's events within one step become one message."""
     mean_over: PositiveInt = 4
     """The mean aggregator covers this many of the latest."""
-    updater: Literal["gru", "lstm", "rnn"] = "gru"
-    """The cell that folds a message into the state."""
+    updater: Literal["gru", "lstm", "rnn", "moving_average", "ema", "mlp", "attention"] = "gru"
+    """What folds news into a state: gru or lstm; rnn for streams; the rest for ROLAND."""
     random_start: bool = False
     """Start every node from one random vector, not from zeros."""
     embedding: Literal["attention", "sum", "projection", "state"] = "attention"
     """How a state becomes an embedding; the first two read neighbours."""
-    layers: int = Field(1, ge=1, le=3)
+    layers: int = Field(1, ge=1, le=16)
     """Hops of neighbours that the embedding reads."""
     neighbours: PositiveInt = 10
     """Latest neighbours read at each hop."""
@@ -105,6 +160,7 @@ class ModelOptions(Options):
     retrieval_weight: NonNegativeFloat = 0.0
     """Weight of a loss on the embeddings' dot product, which keeps them useful by themselves."""
     nef: NefOptions = NefOptions()
+    roland: RolandOptions = RolandOptions()
 
     @property
     def neighbour_hops(self) -> int:
@@ -116,7 +172,18 @@ class ModelOptions(Options):
 
     @model_validator(mode="after")
     def _check_parts_fit(self) -> Self:
-        if self.embedding == "attention" and self.width % self.heads:
+        if self.snapshot and (self.updater == "rnn" or self.nef.used):
+            raise ValueError("model.updater=rnn and model.nef are for stream models, not ROLAND")
+        if not self.snapshot:
+            if self.updater not in _STREAM_UPDATERS or self.roland != RolandOptions():
+                raise ValueError("this model.updater and model.roland need model=roland")
+            if self.layers > 3:
+                raise ValueError("model.layers is at most 3 for a stream model")
+        if self.roland.updates_all and self.statistics:
+            raise ValueError("model.statistics cannot go with model.roland.updates_all")
+        if (
+            self.updater if self.snapshot else self.embedding
+        ) == "attention" and self.width % self.heads:
             raise ValueError("model.width must be a multiple of model.heads")
         if self.nef.in_embedding and not self.neighbour_hops:
             raise ValueError("model.nef.in_embedding needs model.embedding=attention or sum")

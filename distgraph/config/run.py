@@ -4,7 +4,14 @@ import secrets
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from distgraph.config.model import ModelOptions
 from distgraph.options import Options, Text
@@ -14,13 +21,15 @@ Moment = Annotated[str, BeforeValidator(str)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
+_WHOLE_SNAPSHOT = 2**40
+
 
 def new_run_name() -> str:
     return f"runs/{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
 class ProtocolOptions(Options):
-    name: Literal["holdout", "paper", "dyglib", "tgb"] = "holdout"
+    name: Literal["holdout", "paper", "dyglib", "tgb", "live", "fixed"] = "holdout"
     """How events are split and scored; set by protocol=NAME."""
     validation_share: Share = 0.1
     """Share of the events that validate."""
@@ -38,6 +47,16 @@ class ProtocolOptions(Options):
     """Score events with one hidden node, not those with none (paper)."""
     masking: Literal["text", "reference"] = "text"
     """Mask as the paper's text says, or as its authors' code, whose test_share is 0.2 (paper)."""
+    rank_validation: bool = False
+    """Also report the MRR of the validation edges, to choose settings by (live)."""
+    first_test_step: int | None = Field(None, ge=0)
+    """The first scored step from one snapshot to the next, from 0, in place of a share (fixed)."""
+    both_ways: bool = False
+    """A reversed copy of each edge is a label too (live, fixed)."""
+
+    @property
+    def by_snapshot(self) -> bool:
+        return self.name in ("live", "fixed")
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
@@ -46,6 +65,14 @@ class ProtocolOptions(Options):
         masked = self.node_mask or self.edge_mask or self.inductive or self.masking != "text"
         if masked and self.name != "paper":
             raise ValueError("masks and protocol.inductive need protocol=paper")
+        if self.by_snapshot and (self.validation_from or self.test_from):
+            raise ValueError("protocol.validation_from and test_from need protocol=holdout")
+        if self.rank_validation and self.name != "live":
+            raise ValueError("protocol.rank_validation needs protocol=live")
+        if self.first_test_step is not None and self.name != "fixed":
+            raise ValueError("protocol.first_test_step needs protocol=fixed")
+        if self.both_ways and not self.by_snapshot:
+            raise ValueError("protocol.both_ways needs protocol=live or fixed")
         if self.inductive and not self.node_mask:
             raise ValueError("protocol.inductive needs a protocol.node_mask above 0")
         return self
@@ -64,21 +91,37 @@ class TrainOptions(Options):
     """End training after this many steps."""
     share: float = Field(1.0, gt=0, le=1)
     """Learn from only this share of the training events, the first; memory takes in the rest."""
+    optimizer: Literal["adam", "nadam", "sgd"] = "adam"
+    """SGD has momentum 0.9."""
     learning_rate: PositiveFloat = 1e-3
-    """Adam's."""
+    """The optimiser's."""
+    weight_decay: NonNegativeFloat = 0.0
+    """An L2 penalty on the weights."""
+    negatives: int = Field(1, ge=1, le=1000)
+    """Training negatives for each event."""
     averaging: Share = 0.99
     """Keep a moving average of the weights with this decay a step, and use it; 0 turns it off."""
     historical_share: Share = 0.0
     """Share of the training negatives that are pairs from the past."""
+    any_source: bool = False
+    """Draw a negative's source at random too (live, fixed)."""
+    snapshot_steps: PositiveInt = 3
+    """The most steps on a snapshot, rounded up to whole passes over it (live, fixed)."""
+    snapshot_patience: PositiveInt | None = None
+    """Leave a snapshot after this many passes without a lower validation loss (live, fixed)."""
+    restart: bool = False
+    """Give each snapshot a fresh optimiser, with a cosine schedule (live, fixed)."""
+    meta: float | None = Field(None, gt=0, le=1)
+    """Reptile: start each snapshot from meta weights that move this far to its result (live)."""
 
 
 class EvalOptions(Options):
     enabled: bool = True
     """If false, skip validation, the test and the closing replay."""
     ranked_events: int = Field(2000, ge=0)
-    """MRR ranks a seeded sample of about this many test events (holdout)."""
+    """MRR ranks a seeded sample of about this many test events, or sources of a snapshot."""
     ranked_negatives: PositiveInt = 100
-    """Each against this many random destinations (holdout)."""
+    """Each against this many random destinations (holdout, live)."""
 
 
 class ClusterOptions(Options):
@@ -111,6 +154,13 @@ class MemoryOptions(Options):
     """Where a trainer keeps its node rows; auto takes the fastest place with room."""
 
 
+class CheckpointOptions(Options):
+    every_seconds: PositiveFloat = 300
+    """Save between snapshots this often (live, fixed). Other protocols save after each epoch."""
+    every_steps: PositiveInt | None = None
+    """Go by steps instead."""
+
+
 class RunConfig(Options):
     out: Text = Field(default_factory=new_run_name)
     """The run's folder or URL. Default: runs/DATE-TIME. An unfinished run there resumes."""
@@ -127,3 +177,17 @@ class RunConfig(Options):
     eval: EvalOptions = EvalOptions()
     cluster: ClusterOptions = ClusterOptions()
     memory: MemoryOptions = MemoryOptions()
+    checkpoint: CheckpointOptions = CheckpointOptions()
+
+    @property
+    def events_per_step(self) -> int:
+        """A model that updates every node takes each snapshot whole."""
+        return _WHOLE_SNAPSHOT if self.model.roland.updates_all else self.train.batch_size
+
+    @model_validator(mode="after")
+    def _check_family(self) -> Self:
+        if self.protocol.by_snapshot and not self.model.snapshot:
+            raise ValueError(f"protocol={self.protocol.name} needs model=roland or roland_paper")
+        if self.model.snapshot and self.train.batch_seconds:
+            raise ValueError("train.batch_seconds is for stream models; set model.snapshot")
+        return self

@@ -15,17 +15,31 @@ from distgraph.evaluation.node_labels import LabelBoard
 from distgraph.sampling.candidates import CandidateSource, Positives, TrainingCandidates
 from distgraph.sampling.course import Course, Pass, Stream
 from distgraph.sampling.scales import Scales, fit_scales, training_nodes
-from distgraph.sampling.steps import cut_steps
+from distgraph.sampling.snapshots import cut_snapshots, settled, snapshot_steps
+from distgraph.sampling.steps import Steps, cut_steps
 from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import subset
 from distgraph.store.store import Store
 
-_PAIRS_PER_EVENT = 4  # twice a training step's, which also has gradients to keep
+
+def most_pairs(config: RunConfig) -> int:
+    """Twice a training step's, which also has gradients to keep."""
+    return 2 * (1 + config.train.negatives) * config.events_per_step
 
 
 class Exam(NamedTuple):
     part: Pass
     board: Callable[[], Board] | None = None  # without one, the pass only advances memory
+
+
+class Round(NamedTuple):
+    """One snapshot of a live protocol. Its steps are those of the training pass."""
+
+    number: int
+    start: str
+    commits: range  # bring the states up to date
+    steps: range
+    exams: list[Exam]  # sat before anything is learnt from it
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +51,7 @@ class Programme:
     criterion: str  # the validation metric that picks the best epoch
     closing: list[list[Exam]]  # each list starts from empty memory; the last covers the store
     facts: Metrics = field(default_factory=dict)  # for metrics.json
+    rounds: list[Round] = field(default_factory=list)  # in place of epochs
 
 
 class Draft:
@@ -47,9 +62,13 @@ class Draft:
     def __init__(self, store: Store, config: RunConfig, cuts: tuple[int, int]) -> None:
         """`cuts` are the first stored events of validation and of the test."""
         self.store, self.config, self.cuts = store, config, cuts
-        # A counter's unit stands in for the second.
-        scale = store.manifest.time
-        self._seconds_per_tick = 1 / (scale.ticks_per_second or 10**scale.decimals)
+        time, scale = store.index.time, store.manifest.time
+        self._seconds_per_tick = scale.seconds_per_tick
+        self._snapshot_facts: Metrics = {}
+        if config.model.snapshot:
+            snapshot = settled(config.model.snapshot, time, scale, by_calendar=False)
+            self._starts = cut_snapshots(snapshot, time, scale).start
+            self._snapshot_facts = {"snapshot": snapshot, "snapshots": len(self._starts)}
         self._streams: dict[str, Stream] = {}
         self._sources: dict[str, CandidateSource] = {}
         self._indexes: dict[str, TemporalIndex] = {}
@@ -65,11 +84,8 @@ class Draft:
                 f"protocol={self.config.protocol.name} hides every training event of this data. "
                 "Use more events, smaller masks, or protocol=holdout."
             )
-        train, index = self.config.train, subset(self.store.index, kept)
-        window = None
-        if train.batch_seconds:
-            window = max(1, round(train.batch_seconds / self._seconds_per_tick))
-        steps = cut_steps(index.time, train.batch_size, bounds[1:3], window)
+        index = subset(self.store.index, kept)
+        steps = self._steps(index.time, bounds[1:3])
         self._streams[name], self._bounds[name] = Stream(steps, kept), bounds
         self._indexes[name] = index
         return index
@@ -112,7 +128,9 @@ class Draft:
     ) -> Programme:
         """Complete a programme that trains on `stream`."""
         config, train_end = self.config, self.events(stream, "train").stop
-        candidates = TrainingCandidates(config.seed, train_end, config.train.historical_share)
+        candidates = TrainingCandidates(
+            config.seed, train_end, config.train.historical_share, config.train.negatives
+        )
         training = self.part(stream, "train", candidates)
         if self.store.labels is not None:
             closing = [[self._label_exam(stream, self.store.labels)], *closing]
@@ -121,14 +139,30 @@ class Draft:
             config.model,
             self._scales(stream, train_end),
             config.seed,
-            _PAIRS_PER_EVENT * config.train.batch_size,
+            most_pairs(config),
             self._streams,
             self._sources,
+            any(stream.steps.staged for stream in self._streams.values()),
         )
         sizes = {split: len(self.events(stream, split)) for split in self.SPLITS}
-        facts = facts | {"protocol": {"name": config.protocol.name, **sizes, **facts["protocol"]}}
+        facts = facts | {
+            "protocol": {
+                "name": config.protocol.name,
+                **sizes,
+                **self._snapshot_facts,
+                **facts["protocol"],
+            }
+        }
         nodes = self.store.index.node_count
         return Programme(course, nodes, training, validation, criterion, closing, facts)
+
+    def _steps(self, time: np.ndarray, cuts: list[int]) -> Steps:
+        if self.config.model.snapshot:
+            return snapshot_steps(time, self._starts, self.config.events_per_step, cuts)
+        train, window = self.config.train, None
+        if train.batch_seconds:
+            window = max(1, round(train.batch_seconds / self._seconds_per_tick))
+        return cut_steps(time, train.batch_size, cuts, window)
 
     def _label_exam(self, stream: str, labels: np.ndarray) -> Exam:
         index, kept = self.index(stream), self._streams[stream].kept

@@ -3,6 +3,7 @@
 from distgraph.config.run import RunConfig
 from distgraph.evaluation.dyglib import dyglib
 from distgraph.evaluation.holdout import holdout
+from distgraph.evaluation.live import live
 from distgraph.evaluation.paper import paper
 from distgraph.evaluation.programme import Draft, Programme
 from distgraph.evaluation.splits import split_cuts
@@ -13,6 +14,8 @@ _PROTOCOLS = {"holdout": holdout, "paper": paper, "dyglib": dyglib, "tgb": tgb}
 
 
 def draw_up(store: Store, config: RunConfig) -> Programme:
+    if config.protocol.by_snapshot:
+        return live(store, config)
     cuts = tgb_cuts if config.protocol.name == "tgb" else split_cuts
     draft = Draft(store, config, cuts(store, config.protocol))
     return _PROTOCOLS[config.protocol.name](draft)

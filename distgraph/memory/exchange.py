@@ -28,7 +28,7 @@ class NodeMemory:
 
     def push(self, exchange: Exchange[Tensor], rows: Mapping[str, Tensor]) -> None:
         widths, route, device = self.table.widths, exchange.write, self.table.device
-        if not widths:
+        if not widths or route is None or exchange.write_times is None:
             return
         joined = torch.cat([rows[field].detach() for field in widths], dim=1)
         arrived = self.group.all_to_all(joined, route.wanted, route.served).to(device)

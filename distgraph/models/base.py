@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from distgraph.config.model import ModelOptions
 from distgraph.sampling.plan import Plan
 from distgraph.sampling.scales import Scales
+from distgraph.sampling.snapshot_plan import SnapshotPlan
 
 
 class Output(NamedTuple):
@@ -17,15 +18,26 @@ class Output(NamedTuple):
     extra_loss: Tensor | float = 0.0  # summed over the pairs, not averaged
 
 
-class StreamModel(nn.Module):
+class Model(nn.Module):
     """A model sees one plan and the rows that it names, and so nothing of the future."""
 
     row_widths: Mapping[str, int] = {}
-    """The fields of a node's memory: none, `current`, or `current` and `pending`."""
+    """The fields of a node's memory."""
 
     def __init__(self, options: ModelOptions, scales: Scales) -> None:
         super().__init__()
         self.options = options
 
+
+class StreamModel(Model):
+    """Reads events one at a time. Its fields are none, `current`, or `current` and `pending`."""
+
     def forward(self, plan: Plan[Tensor], rows: Mapping[str, Tensor]) -> Output:
+        raise NotImplementedError
+
+
+class SnapshotModel(Model):
+    """Reads a snapshot at a time. Its fields are `current`, which scores need, and `inner`."""
+
+    def forward(self, plan: SnapshotPlan[Tensor], rows: Mapping[str, Tensor]) -> Output:
         raise NotImplementedError

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from distgraph.models.layers import gather
+from distgraph.sampling.overlap import CIRCLE_SIZES, OVERLAP_AGES, OVERLAP_COUNTS
 from distgraph.sampling.plan import Edges, Statistics
 from distgraph.sampling.scales import Scales
+from distgraph.sampling.statistics import NODE_AGES, NODE_COUNTS, PAIR_AGES, PAIR_COUNTS
 
 
 class LogAge(nn.Module):
@@ -80,3 +82,11 @@ class StatisticsCode(nn.Module):
 
     def forward(self, statistics: Statistics[Tensor]) -> Tensor:
         return torch.cat([statistics.counts / 2, self.age_code(statistics.ages).flatten(1)], dim=1)
+
+
+def node_code(scales: Scales) -> StatisticsCode:
+    return StatisticsCode(NODE_COUNTS + CIRCLE_SIZES, NODE_AGES, scales)
+
+
+def pair_code(scales: Scales) -> StatisticsCode:
+    return StatisticsCode(PAIR_COUNTS + OVERLAP_COUNTS, PAIR_AGES + OVERLAP_AGES, scales)

@@ -4,12 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
-from distgraph.models.codes import TIME_CODES, LogAge, StatisticsCode, edge_features
+from distgraph.models.codes import TIME_CODES, LogAge, edge_features, node_code
 from distgraph.models.layers import gather
-from distgraph.sampling.overlap import CIRCLE_SIZES
 from distgraph.sampling.plan import Queries
 from distgraph.sampling.scales import Scales
-from distgraph.sampling.statistics import NODE_AGES, NODE_COUNTS
 
 
 class Embedder(nn.Module):
@@ -20,7 +18,7 @@ class Embedder(nn.Module):
         self.of_node_features = nn.Linear(scales.node_width, width) if scales.node_width else None
         self.statistics_code = self.of_statistics = self.drift = None
         if options.statistics:
-            self.statistics_code = StatisticsCode(NODE_COUNTS + CIRCLE_SIZES, NODE_AGES, scales)
+            self.statistics_code = node_code(scales)
             self.of_statistics = nn.Linear(self.statistics_code.width, width)
         if options.embedding == "projection":
             self.drift = nn.Sequential(LogAge(scales), nn.Linear(1, width))

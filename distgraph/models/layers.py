@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
@@ -24,3 +25,11 @@ def masked_mean(values: Tensor, real: Tensor) -> Tensor:
         return values.squeeze(-2) * real
     weights = real / real.sum(-1, keepdim=True).clamp(min=1)
     return (weights.unsqueeze(-2) @ values).squeeze(-2)
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """Falls back on the running statistics for a batch too small to have its own."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        own = self.training and len(rows) > 1
+        return F.batch_norm(rows, self.running_mean, self.running_var, self.weight, self.bias, own)

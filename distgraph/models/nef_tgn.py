@@ -3,20 +3,18 @@
 from collections.abc import Mapping
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from distgraph.config.model import ModelOptions
 from distgraph.models.base import Output, StreamModel
-from distgraph.models.codes import StatisticsCode
+from distgraph.models.codes import pair_code
 from distgraph.models.embedding import Embedder
 from distgraph.models.layers import gather, masked_mean, mlp
 from distgraph.models.nef import NefGenerator
+from distgraph.models.retrieval import Retrieval
 from distgraph.models.updater import Updater
-from distgraph.sampling.overlap import OVERLAP_AGES, OVERLAP_COUNTS
 from distgraph.sampling.plan import Messages, Plan, SlotWalks
 from distgraph.sampling.scales import Scales
-from distgraph.sampling.statistics import PAIR_AGES, PAIR_COUNTS
 
 
 class NefTgn(StreamModel):
@@ -31,14 +29,11 @@ class NefTgn(StreamModel):
         }
         if options.nef.used:
             self.nef = NefGenerator(options, scales)
-        if options.retrieval_weight:
-            self.retrieval = nn.Linear(width, width)
+        self.retrieval = Retrieval(options)
 
         inputs = 2 * width + options.nef.width * options.nef.in_decoder
         if options.statistics:
-            self.pair_code = StatisticsCode(
-                PAIR_COUNTS + OVERLAP_COUNTS, PAIR_AGES + OVERLAP_AGES, scales
-            )
+            self.pair_code = pair_code(scales)
             inputs += self.pair_code.width
         self.decoder = mlp(inputs, *[width] * (options.decoder_layers - 1), 1)
 
@@ -65,7 +60,7 @@ class NefTgn(StreamModel):
             return Output(rows=new_rows)
 
         ends = gather(embeddings, plan.pairs.ends)  # [P, 2, D]
-        extra_loss = self._retrieval_loss(ends, plan.pairs.label)
+        extra_loss = self.retrieval.loss(embeddings, plan.pairs)
         if self.options.decoder_input == "state":
             embeddings, ends = own_states, gather(own_states, plan.pairs.ends)
         evidence = [ends.flatten(1)] + ([] if pair_nef is None else [pair_nef])
@@ -99,11 +94,3 @@ class NefTgn(StreamModel):
             kept.append(gather(pair_nef, writes.pair))
         pending = torch.cat(kept, dim=1)
         return {"pending": pending, "current": self.update(pending, writes.messages)}
-
-    def _retrieval_loss(self, ends: Tensor, label: Tensor) -> Tensor | float:
-        if not (self.training and self.options.retrieval_weight):
-            return 0.0
-        src, dst = ends.unbind(1)
-        logits = (self.retrieval(src) * dst).sum(1) * src.shape[1] ** -0.5
-        loss = F.binary_cross_entropy_with_logits(logits, label, reduction="sum")
-        return self.options.retrieval_weight * loss

@@ -22,9 +22,11 @@ class Curve(NamedTuple):
 
 def render_report(metrics: dict[str, Any], losses: Sequence[float], config: str) -> str:
     validation = [epoch["validation"] for epoch in metrics.get("epochs", [])]
+    snapshots = metrics.get("snapshots", [])
     series = [
         ("Training loss", "step", losses),
         ("Validation score", "epoch", [score for score in validation if score is not None]),
+        ("Test MRR", "snapshot", [one["test"]["mrr"] for one in snapshots if "test" in one]),
     ]
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     return templates.get_template("report.html").render(

@@ -80,6 +80,8 @@ def headline(metrics: dict[str, Any]) -> str:
     line = f"{metrics['model']} on {data['events']:,} {kind} between {data['nodes']:,} nodes"
     if "seeds" in metrics:
         line += f", mean of {len(metrics['seeds'])} seeds"
+    elif "snapshots" in metrics:
+        line += f", {metrics['protocol']['snapshots']:,} snapshots"
     elif metrics["epochs"]:
         line += f", epoch {metrics['best_epoch']} of {len(metrics['epochs'])}"
     if metrics["train_events_per_second"]:

@@ -60,17 +60,22 @@ class Positives:
 
 @dataclass(frozen=True)
 class TrainingCandidates:
-    """One negative an event: mostly any destination, now and then a pair from the past."""
+    """Each negative is mostly any destination, and now and then a pair from the past."""
 
     seed: int
     pool_end: int  # destinations come from the events before this one
     historical_share: float
-    pairs_per_event = 2.0
+    negatives: int = 1
+
+    @property
+    def pairs_per_event(self) -> float:
+        return 1 + self.negatives
 
     def draw(self, stream: TemporalIndex, start: int, stop: int, epoch: int) -> Candidates:
         key = root_key(self.seed, Purpose.NEGATIVES, epoch)
-        event = np.arange(start, stop).repeat(2)
-        slot = np.tile((POSITIVE, NEGATIVE), stop - start)
+        event = np.arange(start, stop).repeat(1 + self.negatives)
+        slots = (POSITIVE, NEGATIVE, *range(RANKED, RANKED + self.negatives - 1))
+        slot = np.tile(slots, stop - start)
         kind = np.where(event_draws(event, key) < self.historical_share, FORMER_PAIR, RANDOM)
         return _with_negatives(stream, self.pool_end, event, slot, kind, key)
 

@@ -30,6 +30,7 @@ class Course:
     most_pairs: int  # scored at once, give or take one event's
     streams: dict[str, Stream]
     sources: dict[str, CandidateSource]
+    staged: bool  # whether memory must keep two versions of each row
 
 
 class Pass(NamedTuple):
@@ -40,3 +41,4 @@ class Pass(NamedTuple):
     source: str | None = None  # of candidates; without one, the pass only advances memory
     epoch: int = 0  # from 1 in training, and otherwise 0, so that evaluation repeats
     context: str | None = None  # the stream that neighbours and walks come from, if another
+    latest: str | None = None  # the stream of the previous snapshot's messages, if yet another

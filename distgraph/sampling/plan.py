@@ -99,8 +99,8 @@ class Route(NamedTuple, Generic[Array]):
 class Exchange(NamedTuple, Generic[Array]):
     time: int  # of the step's first event: rows are read as they stood before it
     reads: dict[str, Route[Array]]  # by row field: `current`, and in training `pending`
-    write: Route[Array]
-    write_times: Array  # int64: the latest event of each of `write.rows`
+    write: Route[Array] | None = None
+    write_times: Array | None = None  # int64: the latest event of each of `write.rows`
 
 
 class Plan(NamedTuple, Generic[Array]):

@@ -1,210 +1,54 @@
-"""Turns a step into one plan for each trainer."""
+"""Turns steps into plans, one for each trainer."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from distgraph.sampling.candidates import POSITIVE, Candidates, positives
+from distgraph.sampling.candidates import Candidates
 from distgraph.sampling.course import Course, Pass
-from distgraph.sampling.distinct import distinct
 from distgraph.sampling.features import Features
-from distgraph.sampling.neighbours import NO_LINK, NO_NODE, Links
-from distgraph.sampling.plan import Exchange, Messages, Neighbours, Pairs, Plan, Queries, Writes
-from distgraph.sampling.routes import at_owners, distinct_by_owner, owner_order, routes
-from distgraph.sampling.sampler import Sampler, distinct_queries
-from distgraph.store.index import TemporalIndex
+from distgraph.sampling.plan import Plan
+from distgraph.sampling.sampler import Sampler
+from distgraph.sampling.snapshot_plan import SnapshotPlan
 from distgraph.store.index_builder import subset
 from distgraph.store.store import Store
 
-
-class _Updates(NamedTuple):
-    """The nodes that a step touches, each with its last event of the step."""
-
-    node: np.ndarray
-    event: np.ndarray
-    side: np.ndarray  # 0 if it is that event's source, 1 if its destination
-
-    def take(self, which: np.ndarray | slice) -> "_Updates":
-        return _Updates(*(column[which] for column in self))
+AnyPlan = Plan[np.ndarray] | SnapshotPlan[np.ndarray]
 
 
-class _Share(NamedTuple):
-    """One trainer's plan, but for the exchange, which takes every trainer's needs."""
-
-    finish: Callable[..., Plan[np.ndarray]]
-    reads: dict[str, np.ndarray]  # nodes, by row field
-    written: _Updates
-
-
-class Planner:
+class Planner(ABC):
     """Keeps no state between steps: any planner of a course can make any step, again and again."""
 
     def __init__(self, course: Course, trainers: int) -> None:
-        self._course, self._trainers = course, trainers
-        store = Store.open(course.store)
-        self._features = Features(course.scales, store.node_features)
-        self._samplers = {
-            name: Sampler(course, subset(store.index, stream.kept), self._features)
+        self.course, self.trainers = course, trainers
+        self.store = Store.open(course.store)
+        self.features = Features(course.scales, self.store.node_features)
+        self.samplers = {
+            name: Sampler(course, subset(self.store.index, stream.kept), self.features)
             for name, stream in course.streams.items()
         }
 
-    def chunk(self, part: Pass) -> list[list[Plan[np.ndarray]]]:
+    def chunk(self, part: Pass) -> list[list[AnyPlan]]:
         """Return, for each trainer, its plans for the steps of `part`."""
-        by_turn = [plans for step in part.steps for plans in self._turns(part, step)]
-        return [list(plans) for plans in zip(*by_turn, strict=True)]
+        by_turn = [plans for step in part.steps for plans in self.turns(part, step)]
+        return [[plans[rank] for plans in by_turn] for rank in range(self.trainers)]
 
-    def _turns(self, part: Pass, step: int) -> Iterator[list[Plan[np.ndarray]]]:
-        """A step is one turn, with a plan for each trainer, unless it has too many pairs.
+    @abstractmethod
+    def turns(self, part: Pass, step: int) -> Iterator[Sequence[AnyPlan]]:
+        """Yield a plan for each trainer, for each turn that the step takes."""
 
-        Ranking can give it a thousand times the usual number. It is then scored in turns that
-        write nothing, and one more advances memory, so that no score changes.
-        """
-        index, steps = self._samplers[part.stream].index, self._course.streams[part.stream].steps
-        events = range(*steps.bounds[step : step + 2])
-        updates = _last_events(index, events)
-        if part.source is not None:
-            source, most = self._course.sources[part.source], self._course.most_pairs
-            candidates = source.draw(index, events.start, events.stop, part.epoch)
-            if len(candidates.event) <= most:
-                yield self._plans(part, step, events, candidates, updates)
-                return
-            for start, stop in pairwise(
-                [*map(int, np.unique(candidates.event[::most])), events.stop]
-            ):
-                some = candidates.of_events(start, stop)
-                plans = self._plans(part, step, range(start, stop), some, updates.take(slice(0)))
-                yield [plan._replace(step_events=0) for plan in plans]
-        writers = positives(index, np.unique(updates.event))
-        yield self._plans(part._replace(source=None), step, events, writers, updates)
+    def candidate_turns(self, part: Pass, events: range) -> list[tuple[range, Candidates]]:
+        """Ranking can give a step a thousand times the usual pairs, which then take turns."""
+        assert part.source is not None
+        source, index = self.course.sources[part.source], self.samplers[part.stream].index
+        candidates = source.draw(index, events.start, events.stop, part.epoch)
+        most = self.course.most_pairs
+        cuts = np.unique([events.start, *candidates.event[most::most], events.stop]).tolist()
+        return [(range(*cut), candidates.of_events(*cut)) for cut in pairwise(cuts)]
 
-    def _plans(
-        self, part: Pass, step: int, events: range, candidates: Candidates, updates: _Updates
-    ) -> list[Plan[np.ndarray]]:
-        index, steps = self._samplers[part.stream].index, self._course.streams[part.stream].steps
-        cuts = events.start + len(events) * np.arange(self._trainers + 1) // self._trainers
-        shares = [
-            self._share(
-                part,
-                step,
-                candidates.of_events(first, end),
-                updates.take((first <= updates.event) & (updates.event < end)),
-            )
-            for first, end in pairwise(cuts.tolist())
-        ]
-
-        reads = {
-            field: routes([share.reads[field] for share in shares]) for field in shares[0].reads
-        }
-        written = [share.written.node for share in shares]
-        writes = routes(written)
-        write_times = at_owners(written, [index.time[share.written.event] for share in shares])
-        return [
-            share.finish(
-                exchange=Exchange(
-                    time=int(steps.first_time[step]),
-                    reads={field: by_rank[rank] for field, by_rank in reads.items()},
-                    write=writes[rank],
-                    write_times=write_times[rank],
-                ),
-                step_events=len(events),
-                step_pairs=len(candidates.event),
-            )
-            for rank, share in enumerate(shares)
-        ]
-
-    def _share(self, part: Pass, step: int, candidates: Candidates, updates: _Updates) -> _Share:
-        model, steps = self._course.model, self._course.streams[part.stream].steps
-        stream, context = self._samplers[part.stream], self._samplers[part.context or part.stream]
-        scored = part.source is not None
-        embedded = scored or model.message_peer == "embedding"
-
-        node, time, ends = distinct_queries(
-            candidates.src, candidates.dst, stream.index.time[candidates.event]
-        )
-        hops = context.neighbours(node, time, model.neighbour_hops if embedded else 0)
-        updates = updates.take(owner_order(updates.node, self._trainers))
-        written = stream.message_links(updates.node, steps, int(steps.bounds[step + 1]))
-        read, (row, peers, *hop_rows) = self._rows_of(
-            node, written.neighbour, *(hop.neighbour for hop in hops)
-        )
-        reads, pending, fresh_row = {"current": read}, None, row
-        if part.epoch:
-            reads["pending"], pending, place = self._pending(part, step, node)
-            fresh_row = np.where(place < 0, row, len(read) + place)
-
-        neighbours = [
-            Neighbours(rows, self._features.edges(context.index, links), None)
-            for rows, links in zip(hop_rows, hops, strict=True)
-        ]
-        if hops and model.nef.in_embedding:
-            walks = context.slot_walks(node, hops[0], time[:, None], part.epoch)
-            neighbours[0] = neighbours[0]._replace(walks=walks)
-
-        of_queries = of_pairs = pair_walks = None
-        if embedded and model.statistics:
-            of_queries, of_pairs = context.statistics(node, time, ends)
-        if model.nef.in_decoder:
-            pair_walks = context.walks(node, time, ends, part.epoch)
-
-        label = (candidates.slot == POSITIVE).astype(np.float32)
-        positive = np.flatnonzero(label)
-        pair = positive[np.searchsorted(candidates.event[positive], updates.event)]
-        finish = partial(
-            Plan,
-            scored=scored,
-            candidates=candidates,
-            pairs=Pairs(ends, label, candidates.banked, of_pairs, pair_walks),
-            queries=Queries(
-                row=row,
-                fresh_row=fresh_row,
-                idle=context.idle(node, time),
-                statistics=of_queries,
-                neighbours=neighbours,
-            ),
-            node_features=self._features.nodes(read),
-            pending=pending,
-            writes=Writes(
-                pair=pair.astype(np.int32),
-                ends=np.column_stack([ends[pair, updates.side], ends[pair, 1 - updates.side]]),
-                peers=peers,
-                messages=stream.messages(updates.node, written, part.epoch),
-            ),
-        )
-        return _Share(finish, reads, updates)
-
-    def _pending(
-        self, part: Pass, step: int, node: np.ndarray
-    ) -> tuple[np.ndarray, Messages[np.ndarray], np.ndarray]:
-        """Training applies each query's last message again, with gradient, so the updater learns.
-
-        Returns the nodes that have one, their messages, and each query's place among them or -1.
-        """
-        stream, steps = self._samplers[part.stream], self._course.streams[part.stream].steps
-        root, root_of_query = distinct_by_owner(node, self._trainers)
-        instant_start = int(np.searchsorted(stream.index.time, steps.first_time[step]))
-        links = stream.message_links(root, steps, instant_start)
-        has_one = links.link[:, 0] != NO_LINK
-        root, links = root[has_one], Links(*(column[has_one] for column in links))
-        place = np.where(has_one, has_one.cumsum(dtype=np.int32) - 1, -1)
-        return root, stream.messages(root, links, part.epoch), place[root_of_query]
-
-    def _rows_of(self, *groups: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Return the distinct nodes of all groups, and each group as places among them."""
-        nodes = np.concatenate([group.ravel() for group in groups])
-        # Padding is masked later, so it may point at any row that is read anyway.
-        rows, place = distinct_by_owner(
-            np.where(nodes == NO_NODE, nodes[:1], nodes), self._trainers
-        )
-        places = np.split(place, np.cumsum([group.size for group in groups[:-1]]))
-        return rows, [flat.reshape(group.shape) for flat, group in zip(places, groups, strict=True)]
-
-
-def _last_events(index: TemporalIndex, events: range) -> _Updates:
-    src, dst = (column[events.start : events.stop] for column in (index.src, index.dst))
-    newest_first = np.column_stack([src, dst]).ravel()[::-1].copy()
-    first, _ = distinct(newest_first, newest_first)
-    offset, side = np.divmod(len(newest_first) - 1 - first, 2)
-    return _Updates(newest_first[first], events.start + offset, side)
+    def shares_of(self, events: range) -> Iterator[tuple[int, int]]:
+        """Yield each trainer's first event, and its end."""
+        cuts = events.start + len(events) * np.arange(self.trainers + 1) // self.trainers
+        return pairwise(cuts.tolist())

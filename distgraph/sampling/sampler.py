@@ -41,15 +41,18 @@ class Sampler:
 
     def statistics(
         self, node: np.ndarray, time: np.ndarray, ends: np.ndarray
-    ) -> tuple[Statistics[np.ndarray], Statistics[np.ndarray]]:
+    ) -> tuple[Statistics[np.ndarray], Statistics[np.ndarray] | None]:
         """Describe the queries, and the pairs whose `ends` point into them."""
         histories, model = self.index.histories, self._model
         window, (src, dst) = model.statistics_window, ends.T
         around = circles(histories, node, time, window, model.path_partners, model.path_events)
         counts, ages = node_statistics(histories, node, time, window)
+        of_nodes = self._coded(np.hstack([counts, sizes(around)]), ages)
+        if not model.roland.pair_statistics:
+            return of_nodes, None
         direct = pair_statistics(histories, node[src], node[dst], time[src], window)
         of_pairs = map(np.hstack, zip(direct, overlap(around, node, ends), strict=True))
-        return self._coded(np.hstack([counts, sizes(around)]), ages), self._coded(*of_pairs)
+        return of_nodes, self._coded(*of_pairs)
 
     def message_links(self, node: np.ndarray, steps: Steps, stop: int) -> Links:
         count = self._model.events_per_message

@@ -1,8 +1,9 @@
 """Cuts a stream into steps. A step holds whole instants, or a part of one instant."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -10,11 +11,18 @@ from numba import njit
 _NO_WINDOW = 0
 
 
-class Steps(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Steps:
     """S steps over one stream."""
 
     bounds: np.ndarray  # int64 [S+1]: step s holds events bounds[s] to bounds[s+1]
-    first_time: np.ndarray  # int64 [S]
+    first_time: np.ndarray  # int64 [S]; for a snapshot model, the start of the step's snapshot
+    committed: np.ndarray | None = None  # like `bounds`: the events that a snapshot model commits
+
+    @cached_property
+    def work(self) -> np.ndarray:
+        """int64 [S+1]: the events that the steps before each one hold or commit."""
+        return self.bounds if self.committed is None else self.bounds + self.committed
 
     def between(self, start: int, stop: int) -> range:
         """Return the steps that hold events `start` to `stop`, which must both be bounds."""
@@ -24,9 +32,23 @@ class Steps(NamedTuple):
     def event_count(self, steps: range) -> int:
         return int(self.bounds[steps.stop] - self.bounds[steps.start])
 
+    def start_before(self, start: int) -> int:
+        """Return the start of the snapshot before this one, or the first snapshot's own."""
+        return int(self.first_time[max(0, int(np.searchsorted(self.first_time, start)) - 1)])
+
+    def of_snapshot(self, start: int) -> tuple[range, range]:
+        """Return a snapshot's steps: those that commit an earlier one, and its own."""
+        first, end = np.searchsorted(self.first_time, (start, start + 1)).tolist()
+        middle = int(np.searchsorted(self.bounds, self.bounds[first], side="right")) - 1
+        return range(first, middle), range(middle, end)
+
     @property
-    def split_instants(self) -> bool:
-        return bool((self.first_time[1:] == self.first_time[:-1]).any())
+    def staged(self) -> bool:
+        """Whether some instant or snapshot is written in several steps."""
+        times = self.first_time
+        if self.committed is not None:
+            times = times[np.diff(self.committed) > 0]
+        return bool((times[1:] == times[:-1]).any())
 
 
 def cut_steps(

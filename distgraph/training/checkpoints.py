@@ -1,118 +1,87 @@
-"""Saves training after each epoch, and the finished model. Safetensors only: nothing is pickled."""
+"""Saves training as it goes, and the finished model."""
 
-import safetensors.torch
+import time
+
+import numpy as np
 import torch
-from pydantic import BaseModel, Field
 from torch import Tensor, nn
 
-from distgraph.config.run import TrainOptions
-from distgraph.errors import DistgraphError
-from distgraph.evaluation.metrics import Metrics
+from distgraph.config.run import CheckpointOptions
 from distgraph.memory.group import Group
 from distgraph.memory.table import RowTable
-from distgraph.run_folder import CHECKPOINT, FINAL, RunFolder
-from distgraph.sampling.routes import owned_nodes
+from distgraph.run_folder import CHECKPOINT, FINAL, MEMORY, RunFolder
 from distgraph.sampling.scales import Scales
+from distgraph.training.history import History
 from distgraph.training.learner import Learner
-
-_ROWS_PER_SHARD = 100_000
-_END_OF_TIME = torch.iinfo(torch.int64).max
-
-
-class Epoch(BaseModel):
-    loss: float
-    events: int  # those that were timed
-    seconds: float
-    validation: float | None = None
-
-    def line(self, number: int, criterion: str) -> str:
-        parts = [f"Epoch {number}", f"loss {self.loss:.4f}"]
-        if self.validation is not None:
-            parts.append(f"validation {criterion.upper()} {self.validation:.4f}")
-        if self.events:
-            parts.append(f"{self.events / self.seconds:,.0f} events/s")
-        return "   ".join(parts)
-
-
-class History(BaseModel):
-    epochs: list[Epoch] = []
-    losses: list[float] = Field([], exclude=True)
-
-    @property
-    def best_epoch(self) -> int:
-        """From 1: the first with the best validation score, or the latest if none has a score."""
-        scores = [epoch.validation for epoch in self.epochs if epoch.validation is not None]
-        return scores.index(max(scores)) + 1 if scores else len(self.epochs)
-
-    def finished(self, options: TrainOptions) -> bool:
-        return (
-            len(self.epochs) >= options.epochs
-            or len(self.epochs) - self.best_epoch >= options.patience
-            or (options.max_steps is not None and len(self.losses) >= options.max_steps)
-        )
-
-    def summary(self) -> Metrics:
-        events = sum(epoch.events for epoch in self.epochs)
-        seconds = sum(epoch.seconds for epoch in self.epochs)
-        return {
-            "train_events_per_second": events / seconds if events else None,
-            "steps": len(self.losses),
-            "best_epoch": self.best_epoch,
-            **self.model_dump(),
-        }
+from distgraph.training.tensor_files import load_rows, read_tensors, save_rows, write_tensors
 
 
 class Checkpoints:
     """The leader writes what all trainers share, and each trainer writes its own rows."""
 
-    def __init__(self, folder: RunFolder, group: Group) -> None:
-        self._folder, self._group = folder, group
+    def __init__(self, folder: RunFolder, group: Group, options: CheckpointOptions) -> None:
+        self._folder, self._group, self._options = folder, group, options
+        self._saved_at, self._saved_steps = time.monotonic(), 0
 
-    def save(self, learner: Learner, history: History, best: Tensor) -> None:
-        """Memory starts empty in each epoch, so between epochs there is none to save."""
-        if not self._group.leads:
-            return
-        encoded = bytearray(history.model_dump_json().encode())
-        extras = {
-            "best": best,
-            "losses": torch.tensor(history.losses),
-            "history": torch.frombuffer(encoded, dtype=torch.uint8),
-        }
-        self._write(CHECKPOINT, learner.state() | extras)
-        self._folder.write_losses(history.losses)
+    def save_if_due(
+        self, learner: Learner, history: History, kept: Tensor, table: RowTable
+    ) -> None:
+        due = time.monotonic() > self._saved_at + self._options.every_seconds
+        if self._options.every_steps:
+            due = learner.steps >= self._saved_steps + self._options.every_steps
+        if self._any(due):  # clocks differ, and all must save or none
+            self.save(learner, history, kept, table)
 
-    def resume(self, learner: Learner) -> tuple[History, Tensor]:
-        """Restore the learner, if there is a checkpoint. Return the history and best weights."""
+    def save(
+        self, learner: Learner, history: History, kept: Tensor, table: RowTable | None = None
+    ) -> None:
+        """`kept` is the best or the meta weights. Between epochs there is no memory to save."""
+        memory = f"{MEMORY}/{learner.steps}"
+        if table is not None:
+            if self._group.leads:  # a killed attempt's shards may be of another number of trainers
+                self._folder.remove(memory)
+            self._any(False)
+            save_rows(self._folder, memory, table, self._group)
+            self._any(False)  # the checkpoint may name the shards only once all are there
+        if self._group.leads:
+            encoded = bytearray(history.model_dump_json().encode())
+            extras = {
+                "kept": kept,
+                "losses": torch.tensor(history.losses),
+                "history": torch.frombuffer(encoded, dtype=torch.uint8),
+            }
+            write_tensors(self._folder, CHECKPOINT, learner.state() | extras)
+            for name in set(self._folder.names(MEMORY)) - {memory}:
+                self._folder.remove(name)
+        self.save_losses(history)
+        self._saved_at, self._saved_steps = time.monotonic(), learner.steps
+
+    def resume(self, learner: Learner, table: RowTable | None = None) -> tuple[History, Tensor]:
+        """Restore the learner and table from any checkpoint. Return the history and `kept`."""
         if not self._folder.has(CHECKPOINT):
             return History(), learner.average.clone()
-        try:
-            state = safetensors.torch.load(self._folder.read(CHECKPOINT))
-        except safetensors.SafetensorError:
-            raise DistgraphError(
-                f"{self._folder}/{CHECKPOINT} is damaged. Delete it to train from the start."
-            ) from None
+        remedy = f"Delete {self._folder}/{CHECKPOINT} to train from the start."
+        state = read_tensors(self._folder, CHECKPOINT, remedy)
         history = History.model_validate_json(state.pop("history").numpy().tobytes())
-        history.losses, best = state.pop("losses").tolist(), state.pop("best")
+        history.losses, kept = state.pop("losses").tolist(), state.pop("kept")
         learner.restore(state, len(history.losses))
-        return history, best
+        if table is not None:
+            load_rows(self._folder, f"{MEMORY}/{learner.steps}", table, self._group, remedy)
+        self._saved_steps = learner.steps
+        return history, kept.to(self._group.device)
+
+    def save_losses(self, history: History) -> None:
+        if self._group.leads:
+            self._folder.write_losses(history.losses)
 
     def save_weights(self, model: nn.Module, scales: Scales) -> None:
         if self._group.leads:
-            self._write(f"{FINAL}/weights.safetensors", model.state_dict())
+            write_tensors(self._folder, f"{FINAL}/weights.safetensors", model.state_dict())
             self._folder.write(f"{FINAL}/scales.json", scales.model_dump_json(indent=2))
 
-    def save_memory(self, table: RowTable, node_count: int) -> None:
-        """Shards name their nodes, so any number of trainers can read them."""
-        nodes = owned_nodes(node_count, self._group.rank, self._group.size)
-        for start in range(0, table.rows if table.widths else 0, _ROWS_PER_SHARD):
-            rows = torch.arange(
-                start, min(start + _ROWS_PER_SHARD, table.rows), device=table.device
-            )
-            shard = {field: table.read(field, rows, _END_OF_TIME) for field in table.widths}
-            shard["node"] = nodes.start + rows * nodes.step
-            shard["updated"] = table.updated(rows, _END_OF_TIME)
-            self._write(f"{FINAL}/memory-{nodes[start]:012d}.safetensors", shard)
+    def save_memory(self, table: RowTable) -> None:
+        save_rows(self._folder, FINAL, table, self._group)
 
-    def _write(self, name: str, tensors: dict[str, Tensor]) -> None:
-        apart = {key: tensor.detach().to("cpu", copy=True) for key, tensor in tensors.items()}
-        self._folder.write(name, safetensors.torch.save(apart))
+    def _any(self, holds: bool) -> bool:
+        """Also waits for every trainer."""
+        return bool(self._group.total(np.array([int(holds)]))[0])

@@ -1,7 +1,6 @@
 """Runs a model over a stream: the training pass, and the replay that all else shares."""
 
 import inspect
-import pkgutil
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -19,12 +18,13 @@ from distgraph.evaluation.programme import Exam, Programme
 from distgraph.memory.exchange import NodeMemory
 from distgraph.memory.group import Group
 from distgraph.memory.table import RowTable, fitting_placement
-from distgraph.models.base import Output, StreamModel
+from distgraph.models.base import Model, Output, SnapshotModel
+from distgraph.models.convolutions import layer_class
+from distgraph.models.named import named_class
 from distgraph.progress import Progress
 from distgraph.sampling.course import Course, Pass
-from distgraph.sampling.plan import Plan
 from distgraph.sampling.routes import owned_nodes
-from distgraph.training.feed import Feed, Request
+from distgraph.training.feed import Feed, Request, TensorPlan
 from distgraph.training.learner import Learner
 
 
@@ -45,26 +45,28 @@ class Engine:
         self._new_table = self._table_maker()
         self.forget()
 
-    def train(self, part: Pass, learner: Learner, task: str) -> Iterator[tuple[Tensor, int]]:
+    def train(self, part: Pass, learner: Learner, task: str | None) -> Iterator[tuple[Tensor, int]]:
         """Take the steps of `part`, yielding each one's loss and number of events."""
-        self.model.train()
         for plan in self._plans(part, task):
-            output = self._advance(plan)
+            output = self._advance(plan, learning=plan.scored)
+            if not plan.scored:
+                continue
             assert output.logits is not None
             label = plan.pairs.label
             loss = F.binary_cross_entropy_with_logits(output.logits, label, reduction="sum")
             # Divided by the global count, so that the trainers' gradients only need adding.
-            yield learner.step((loss + output.extra_loss) / plan.step_pairs), plan.step_events
+            yield (
+                learner.step((loss + output.extra_loss) / max(1, plan.step_pairs)),
+                plan.step_events,
+            )
 
-    def replay(self, exams: Iterable[Exam], task: str) -> dict[str, Metrics]:
+    def replay(self, exams: Iterable[Exam], task: str | None) -> dict[str, Metrics]:
         """Advance memory under fixed weights, scoring the parts that have a board."""
-        self.model.eval()
         metrics: dict[str, Metrics] = {}
         for part, new_board in exams:
             board = None if new_board is None else new_board()
-            for plan in self._plans(part, task if board else "Replaying"):
-                with torch.no_grad():
-                    output = self._advance(plan)
+            for plan in self._plans(part, task if board else task and "Replaying"):
+                output = self._advance(plan, learning=False)
                 if board is not None and plan.scored:
                     board.add(_scored(plan, output))
             if board is not None:
@@ -79,7 +81,7 @@ class Engine:
     def _table_maker(self) -> Callable[[], RowTable]:
         group, widths = self.group, self.model.row_widths
         rows = len(owned_nodes(self.programme.node_count, group.rank, group.size))
-        staged = any(s.steps.split_instants for s in self.programme.course.streams.values())
+        staged = self.programme.course.staged
         placement = self.config.memory.placement
         if placement == "gpu" and group.device.type != "cuda":
             raise DistgraphError("memory.placement=gpu needs trainers on GPUs. Use auto or host.")
@@ -88,48 +90,50 @@ class Engine:
             placement = fitting_placement(table_bytes, group.device, group.on_this_machine)
         return partial(RowTable, rows, widths, staged, placement, group.device)
 
-    def _advance(self, plan: Plan[Tensor]) -> Output:
-        output = self.model(plan, self.memory.pull(plan.exchange))
+    def _advance(self, plan: TensorPlan, learning: bool) -> Output:
+        if self.model.training != learning:
+            self.model.train(learning)
+        with torch.set_grad_enabled(learning):
+            output = self.model(plan, self.memory.pull(plan.exchange))
         # Write memory after scoring, or the event predicts itself.
         self.memory.push(plan.exchange, output.rows)
         return output
 
-    def _plans(self, part: Pass, task: str) -> Iterator[Plan[Tensor]]:
+    def _plans(self, part: Pass, task: str | None) -> Iterator[TensorPlan]:
+        if task is None:
+            yield from self.feed.plans(part)
+            return
         total = self.programme.course.streams[part.stream].steps.event_count(part.steps)
         done = 0
         for plan in self.feed.plans(part):
             self.progress.advance(task, done, total)
             yield plan
             done += plan.step_events
-        self.progress.advance(task, done, total)
+        self.progress.advance(task, total, total)
 
 
-def model_class(options: ModelOptions) -> type[StreamModel]:
-    factory = options.factory
-    try:
-        found = pkgutil.resolve_name(factory)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise DistgraphError(
-            f"model.factory: cannot import {factory} ({error}). Install its package, or add its "
-            "folder to PYTHONPATH."
-        ) from error
-    if not (isinstance(found, type) and issubclass(found, StreamModel)):
-        raise DistgraphError(f"model.factory: {factory} is not a subclass of StreamModel.")
+def model_class(options: ModelOptions) -> type[Model]:
+    found = named_class("model.factory", options.factory, Model)
+    if issubclass(found, SnapshotModel) != bool(options.snapshot):
+        need = "takes no" if options.snapshot else "needs a"
+        raise DistgraphError(f"model={options.name} {need} model.snapshot.")
     try:
         inspect.signature(found).bind(options, None, **options.arguments)
     except TypeError as error:
-        raise DistgraphError(f"model.arguments do not fit {factory}: {error}.") from None
+        raise DistgraphError(f"model.arguments do not fit {options.factory}: {error}.") from None
+    if options.roland.layer:
+        layer_class(options.roland)
     return found
 
 
-def build_model(course: Course) -> StreamModel:
+def build_model(course: Course) -> Model:
     """Every trainer draws the same weights, and the caller's random state is left alone."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(course.seed)
         return model_class(course.model)(course.model, course.scales, **course.model.arguments)
 
 
-def _scored(plan: Plan[Tensor], output: Output) -> Scored:
+def _scored(plan: TensorPlan, output: Output) -> Scored:
     if output.logits is None:
         raise DistgraphError("The model returned no logits for a plan with `scored` set.")
     logits = output.logits.cpu().numpy()
@@ -138,7 +142,7 @@ def _scored(plan: Plan[Tensor], output: Output) -> Scored:
     return Scored(plan.candidates, logits, partial(_src_embeddings, plan, output))
 
 
-def _src_embeddings(plan: Plan[Tensor], output: Output) -> np.ndarray:
+def _src_embeddings(plan: TensorPlan, output: Output) -> np.ndarray:
     if output.embeddings is None:
         return np.empty((len(plan.pairs.ends), 0), np.float32)
     return output.embeddings[plan.pairs.ends[:, 0]].cpu().numpy()

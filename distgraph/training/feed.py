@@ -1,8 +1,7 @@
 """Keeps the samplers ahead of a trainer, and hands it their plans as tensors."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -13,37 +12,50 @@ from torch import Tensor
 from distgraph.sampling.candidates import Candidates
 from distgraph.sampling.course import Course, Pass
 from distgraph.sampling.plan import Plan
+from distgraph.sampling.planner import AnyPlan
+from distgraph.sampling.snapshot_plan import SnapshotPlan
 
+TensorPlan = Plan[Tensor] | SnapshotPlan[Tensor]
 # Starts work on a chunk of steps. Calling the result waits for this trainer's plans.
-Request = Callable[[Pass], Callable[[], list[Plan[np.ndarray]]]]
+Request = Callable[[Pass], Callable[[], list[AnyPlan]]]
 
 CHUNKS_AHEAD = 3  # for each sampler
 _PAIRS_PER_CHUNK = 6400  # enough to hide the cost of a request, and a few MB
 
 
-@dataclass(frozen=True)
 class Feed:
-    course: Course
-    request: Request
-    samplers: int
-    device: torch.device
+    def __init__(self, course: Course, request: Request, samplers: int, device: torch.device):
+        self._course, self._request, self._device = course, request, device
+        self._ahead = CHUNKS_AHEAD * samplers
+        self._expected: dict[Pass, Iterator[TensorPlan]] = {}
 
-    def plans(self, part: Pass) -> Iterator[Plan[Tensor]]:
-        requests = map(self.request, self._chunks(part))
-        waiting = deque(islice(requests, CHUNKS_AHEAD * self.samplers))
-        while waiting:
-            plans = waiting.popleft()()
-            waiting.extend(islice(requests, 1))
-            for plan in plans:
-                yield as_tensors(plan, self.device)
+    def expect(self, parts: Iterable[Pass]) -> None:
+        """Start on passes that will soon be asked for."""
+        self._expected |= {part: self._start(part) for part in parts}
+
+    def plans(self, part: Pass) -> Iterator[TensorPlan]:
+        return self._expected.pop(part, None) or self._start(part)
+
+    def _start(self, part: Pass) -> Iterator[TensorPlan]:
+        requests = map(self._request, self._chunks(part))
+        waiting = deque(islice(requests, self._ahead))
+
+        def arrivals() -> Iterator[TensorPlan]:
+            while waiting:
+                plans = waiting.popleft()()
+                waiting.extend(islice(requests, 1))
+                for plan in plans:
+                    yield as_tensors(plan, self._device)
+
+        return arrivals()
 
     def _chunks(self, part: Pass) -> Iterator[Pass]:
-        steps, source = self.course.streams[part.stream].steps, part.source
-        pairs_per_event = 1 if source is None else self.course.sources[source].pairs_per_event
+        work, source = self._course.streams[part.stream].steps.work, part.source
+        pairs_per_event = 1 if source is None else self._course.sources[source].pairs_per_event
         start = part.steps.start
         while start < part.steps.stop:
-            full = steps.bounds[start] + int(_PAIRS_PER_CHUNK / max(1, pairs_per_event))
-            stop = int(np.searchsorted(steps.bounds, full, side="right")) - 1
+            full = work[start] + int(_PAIRS_PER_CHUNK / max(1, pairs_per_event))
+            stop = int(np.searchsorted(work, full, side="right")) - 1
             stop = min(max(stop, start + 1), part.steps.stop)
             yield part._replace(steps=range(start, stop))
             start = stop

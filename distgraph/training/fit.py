@@ -1,37 +1,34 @@
 """A whole run, as each trainer lives it: epochs, early stopping, the closing replay."""
 
 import time
-from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.programme import Exam
 from distgraph.sampling.course import Pass
-from distgraph.training.checkpoints import Checkpoints, Epoch, History
+from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
+from distgraph.training.history import Epoch, History
 from distgraph.training.learner import Learner
-
-_STEPS_BETWEEN_CHECKS = 16  # reading a loss makes the host wait for the GPU
+from distgraph.training.live import mean_over_snapshots, train_live
 
 
 def fit(engine: Engine, checkpoints: Checkpoints) -> Metrics:
     """Train, keep the best weights, test them, and return what metrics.json will hold."""
     history = History()
     if any(weight.requires_grad for weight in engine.model.parameters()):
-        history = _train(engine, checkpoints)
+        history = (train_live if engine.programme.rounds else _train)(engine, checkpoints)
 
-    metrics: Metrics = {}
+    metrics: Metrics = mean_over_snapshots(history)
     if engine.config.eval.enabled:
         # Memory is rebuilt from nothing, so it belongs to the weights that are tested.
         for exams in engine.programme.closing:
             engine.forget()
             metrics |= engine.replay(exams, "Testing")
-        checkpoints.save_memory(engine.memory.table, engine.programme.node_count)
+        checkpoints.save_memory(engine.memory.table)
     checkpoints.save_weights(engine.model, engine.programme.course.scales)
     return metrics | history.summary() | {"cluster": _cluster_facts(engine)}
 
@@ -47,7 +44,7 @@ def _train(engine: Engine, checkpoints: Checkpoints) -> History:
     while not history.finished(options):
         engine.forget()
         part, rest = _epoch_passes(engine, len(history.epochs) + 1, learner.steps)
-        epoch = _train_epoch(engine, learner, part, history.losses, warm)
+        epoch = _train_epoch(engine, learner, part, history, warm)
         warm = True
         if engine.config.eval.enabled:
             with learner.averaged():
@@ -59,7 +56,7 @@ def _train(engine: Engine, checkpoints: Checkpoints) -> History:
         checkpoints.save(learner, history, best)
         engine.progress.say(epoch.line(len(history.epochs), engine.programme.criterion))
 
-    learner.weights.copy_(best)
+    learner.load(best)
     return history
 
 
@@ -67,9 +64,11 @@ def _epoch_passes(engine: Engine, epoch: int, steps_taken: int) -> tuple[Pass, P
     """Return the steps to learn from, and those left for memory to catch up on."""
     training, options = engine.programme.training, engine.config.train
     count = len(training.steps)
-    if options.max_steps:
-        count = min(count, options.max_steps - steps_taken)
     bounds = engine.programme.course.streams[training.stream].steps.bounds
+    if options.max_steps:
+        # Steps that only commit a snapshot learn nothing, and do not count.
+        learning = np.flatnonzero(np.diff(bounds[: count + 1]))
+        count = 1 + int(learning[: options.max_steps - steps_taken][-1])
     count = min(count, int(np.searchsorted(bounds, options.share * bounds[training.steps.stop])))
     return (
         training._replace(steps=training.steps[:count], epoch=epoch),
@@ -78,32 +77,15 @@ def _epoch_passes(engine: Engine, epoch: int, steps_taken: int) -> tuple[Pass, P
 
 
 def _train_epoch(
-    engine: Engine, learner: Learner, part: Pass, losses: list[float], warm: bool
+    engine: Engine, learner: Learner, part: Pass, history: History, warm: bool
 ) -> Epoch:
-    first_step = len(losses)
+    first_step = len(history.losses)
     steps = engine.train(part, learner, f"Epoch {part.epoch}")
     if not warm:
-        _take(steps, 1, losses)  # compiles the kernels
-    started, events = time.perf_counter(), 0
-    while taken := _take(steps, _STEPS_BETWEEN_CHECKS, losses):
-        events += taken
+        history.record(islice(steps, 1))  # compiles the kernels
+    started, events = time.perf_counter(), history.record(steps)
     seconds = time.perf_counter() - started
-    return Epoch(loss=float(np.mean(losses[first_step:])), events=events, seconds=seconds)
-
-
-def _take(steps: Iterator[tuple[Tensor, int]], count: int, losses: list[float]) -> int:
-    """Take up to `count` steps, record their losses, and return their number of events."""
-    taken = list(islice(steps, count))
-    if not taken:
-        return 0
-    for loss in torch.stack([loss for loss, _ in taken]).tolist():
-        if not np.isfinite(loss):
-            raise DistgraphError(
-                f"The loss became {loss} at step {len(losses) + 1}. The checkpoint of the last "
-                "whole epoch, if there was one, is kept. Lower train.learning_rate."
-            )
-        losses.append(loss)
-    return sum(events for _, events in taken)
+    return Epoch(loss=float(np.mean(history.losses[first_step:])), events=events, seconds=seconds)
 
 
 def _cluster_facts(engine: Engine) -> Metrics:

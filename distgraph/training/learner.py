@@ -1,8 +1,10 @@
 """The weights of a model, and how all trainers move them together."""
 
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,35 +13,59 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from distgraph.config.run import TrainOptions
 from distgraph.memory.group import Group
 
+_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adam": partial(torch.optim.Adam, fused=True),
+    "nadam": partial(torch.optim.NAdam, momentum_decay=0.004),
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+}
+
 
 class Learner:
-    """Adam over one flat vector that the parameters are views of.
+    """An optimiser over one flat vector that the parameters are views of.
 
     A step then takes one all-reduce and one optimiser call, however many tensors the model has.
+    Batch norm's statistics end the vector, so whatever copies or averages weights covers them.
     """
 
     def __init__(self, model: nn.Module, options: TrainOptions, group: Group) -> None:
-        self._group, self._averaging = group, options.averaging
+        self._group, self._options = group, options
         self._parameters = [weight for weight in model.parameters() if weight.requires_grad]
-        self.weights = parameters_to_vector(self._parameters).detach()
-        vector_to_parameters(self.weights, self._parameters)
-        # The remedy that cuDNN suggests would part an LSTM from the vector that Adam updates.
+        statistics = [buffer for name, buffer in model.named_buffers() if ".running_" in name]
+        self.weights = parameters_to_vector(self._parameters + statistics).detach()
+        vector_to_parameters(self.weights, self._parameters + statistics)
+        self._trained = self.weights[: sum(weight.numel() for weight in self._parameters)]
+        # The remedy that cuDNN suggests would part an LSTM from the vector that is updated.
         warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
         self.average = self.weights.clone()
         self.steps = 0
-        self._adam = torch.optim.Adam([self.weights], options.learning_rate, fused=True)
+        self.restart()
+
+    def restart(self, decay_over: int | None = None) -> None:
+        """Take a fresh optimiser, whose rate falls to zero along a cosine of so many steps."""
+        options, self._restarted, self._decay_over = self._options, self.steps, decay_over
+        self._optimiser = _OPTIMISERS[options.optimizer](
+            [self._trained], options.learning_rate, weight_decay=options.weight_decay
+        )
 
     def step(self, loss: Tensor) -> Tensor:
         """Descend on the sum of all trainers' losses, and return that sum."""
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         flat = [gradient.reshape(-1) for gradient in (*gradients, loss.detach())]
         summed = self._group.sum_(torch.cat(flat))
-        self.weights.grad = summed[:-1]
-        self._adam.step()
+        self._trained.grad = summed[:-1]
+        if self._decay_over:
+            cosine = math.cos(math.pi * (self.steps - self._restarted) / self._decay_over)
+            self._optimiser.param_groups[0]["lr"] = self._options.learning_rate * (1 + cosine) / 2
+        self._optimiser.step()
         self.steps += 1
         # Until the average has enough behind it, it would only remember the random start.
-        self.average.lerp_(self.weights, 1 - min(self._averaging, self.steps / (self.steps + 9)))
+        decay = min(self._options.averaging, self.steps / (self.steps + 9))
+        self.average.lerp_(self.weights, 1 - decay)
         return summed[-1].clone()
+
+    def load(self, weights: Tensor) -> None:
+        self.weights.copy_(weights)
+        self.average.copy_(weights)
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
@@ -50,11 +76,11 @@ class Learner:
         self.weights.copy_(own)
 
     def state(self) -> dict[str, Tensor]:
-        return {"weights": self.weights, "average": self.average, **self._adam.state[self.weights]}
+        moments = self._optimiser.state[self._trained]
+        return {"weights": self.weights, "average": self.average, **moments}
 
     def restore(self, state: dict[str, Tensor], steps: int) -> None:
-        adam = {name: tensor.to(self.weights.device) for name, tensor in state.items()}
-        self.weights.copy_(adam.pop("weights"))
-        self.average.copy_(adam.pop("average"))
-        self._adam.state[self.weights] = adam
+        self.weights.copy_(state.pop("weights"))
+        self.average.copy_(state.pop("average"))
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": {0: state}})
         self.steps = steps

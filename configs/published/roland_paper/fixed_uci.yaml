@@ -1,0 +1,4 @@
+# @package _global_
+defaults: [fixed, _self_]
+model: {snapshot: 190080, layers: 5}
+protocol: {first_test_step: 72}

@@ -1,0 +1,3 @@
+# @package _global_
+model: {layers: 4}
+train: {meta: 0.9}

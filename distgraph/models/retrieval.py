@@ -1,0 +1,23 @@
+"""A head that scores a pair by a dot product, which keeps embeddings useful by themselves."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from distgraph.config.model import ModelOptions
+from distgraph.models.layers import gather
+from distgraph.sampling.plan import Pairs
+
+
+class Retrieval(nn.Module):
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__()
+        self.weight = options.retrieval_weight
+        self.query = nn.Linear(options.width, options.width) if self.weight else nn.Identity()
+
+    def loss(self, embeddings: Tensor, pairs: Pairs[Tensor]) -> Tensor | float:
+        if not (self.training and self.weight):
+            return 0.0
+        src, dst = gather(embeddings, pairs.ends).unbind(1)
+        logits = (self.query(src) * dst).sum(1) * src.shape[1] ** -0.5
+        loss = F.binary_cross_entropy_with_logits(logits, pairs.label, reduction="sum")
+        return self.weight * loss

@@ -1,0 +1,218 @@
+"""The pairs that ROLAND's own protocols learn from, and those that they rank."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from distgraph.sampling.blocks import Window
+from distgraph.sampling.candidates import NEGATIVE, POSITIVE, RANKED, Candidates
+from distgraph.sampling.meetings import NEVER, last_payments
+from distgraph.sampling.random import Purpose, below, fold, root_key, uniform
+from distgraph.store.index import (
+    RECEIVED,
+    SENT,
+    Histories,
+    TemporalIndex,
+    direction_of,
+    entry_at,
+    event_of,
+    history_length,
+)
+
+_ATTEMPTS = 32
+# So many consecutive events take their negatives from so many nodes, each of which costs a block.
+_EVENTS_PER_POOL, _POOL = 2048, 512
+
+
+class Labels(NamedTuple):
+    """One split's edges."""
+
+    roles: np.ndarray  # int8 [E]: each event's split
+    role: int
+    ways: int  # SENT, or SENT | RECEIVED if a reversed copy of each edge counts too
+
+
+@dataclass(frozen=True, eq=False)
+class _OfSnapshots:
+    labels: Labels
+    starts: np.ndarray  # of the snapshots, and the time after the last
+    seed: int
+
+    def _edges(self, stream: TemporalIndex, start: int, stop: int) -> Candidates:
+        event = start + np.flatnonzero(self.labels.roles[start:stop] == self.labels.role)
+        src, dst = stream.src[event], stream.dst[event]
+        if self.labels.ways & RECEIVED:
+            event = event.repeat(2)
+            src, dst = np.column_stack([src, dst]).ravel(), np.column_stack([dst, src]).ravel()
+        return Candidates(event, np.full_like(event, POSITIVE), src, dst)
+
+    def _snapshot(self, stream: TemporalIndex, event: int) -> tuple[int, Window]:
+        at = max(0, int(np.searchsorted(self.starts, stream.time[event], side="right")) - 1)
+        return at, Window(*self.starts[at : at + 2].tolist())
+
+
+@dataclass(frozen=True, eq=False)
+class SnapshotEdges(_OfSnapshots):
+    """A split's edges, each with negatives from all nodes that are no edge of that split."""
+
+    negatives: int
+    any_source: bool  # if not, a negative keeps its edge's source
+
+    @property
+    def pairs_per_event(self) -> float:
+        return 1 + self.negatives
+
+    def draw(self, stream: TemporalIndex, start: int, stop: int, epoch: int) -> Candidates:
+        edges, size = self._edges(stream, start, stop), 1 + self.negatives
+        key = root_key(self.seed, Purpose.NEGATIVES, epoch)
+        src, dst = _with_non_edges(
+            stream.histories,
+            self.labels,
+            self._snapshot(stream, start)[1],
+            (edges.event, edges.src, edges.dst),
+            stream.node_count,
+            self.negatives,
+            self.any_source,
+            key,
+        )
+        slot = np.tile([POSITIVE] + [NEGATIVE] * self.negatives, len(edges.event))
+        return Candidates(edges.event.repeat(size), slot, src.ravel(), dst.ravel())
+
+
+@dataclass(frozen=True, eq=False)
+class SnapshotRanking(_OfSnapshots):
+    """For each source, at its first edge of the split: all its edges, then what they rank among."""
+
+    negatives: int | None  # None ranks among all nodes
+    shares: np.ndarray  # of each snapshot's sources that are ranked
+    pairs_per_event = float("inf")  # its steps are cut to hold a chunk's worth each
+
+    def draw(self, stream: TemporalIndex, start: int, stop: int, epoch: int) -> Candidates:
+        edges, (at, window) = self._edges(stream, start, stop), self._snapshot(stream, start)
+        key = fold(root_key(self.seed, Purpose.RANKED_SAMPLE, self.labels.role), at)
+        event, slot, src, dst = _rankings(
+            stream.histories,
+            self.labels,
+            window,
+            (edges.event, edges.src, edges.dst),
+            stream.node_count,
+            self.negatives or 0,
+            self.shares[at],
+            key,
+        )
+        paid = last_payments(stream.histories, src, dst, np.full_like(src, window.since))
+        return Candidates(event, slot, src, dst, banked=paid != NEVER)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _is_label(labels: Labels, link: int, ways: int) -> bool:
+    return direction_of(link) & ways != 0 and labels.roles[event_of(link)] == labels.role
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _positions(histories: Histories, node: int, window: Window) -> range:
+    begin = history_length(histories, node, window.since)
+    return range(begin, history_length(histories, node, window.until))
+
+
+@njit(cache=True, nogil=True)
+def _is_edge(histories: Histories, labels: Labels, window: Window, src: int, dst: int) -> bool:
+    node, other, ways, positions = dst, src, RECEIVED, _positions(histories, dst, window)
+    # Either list holds the answer, and one of them may be a hub's.
+    if len(positions) > 16 and len(_positions(histories, src, window)) < len(positions):
+        node, other, ways, positions = src, dst, SENT, _positions(histories, src, window)
+    for position in positions:
+        entry = entry_at(histories, node, position)
+        if entry.neighbour == other and _is_label(labels, entry.link, ways | 3 * (labels.ways > 1)):
+            return True
+    return False
+
+
+@njit(cache=True, nogil=True)
+def _with_non_edges(
+    histories: Histories,
+    labels: Labels,
+    window: Window,
+    edges: tuple[np.ndarray, np.ndarray, np.ndarray],
+    nodes: int,
+    negatives: int,
+    any_source: bool,
+    key: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return int64 src and dst [edges, 1 + negatives], each edge before its negatives."""
+    event, own_src, own_dst = edges
+    src, dst = np.empty((2, len(event), 1 + negatives), np.int64)
+    for edge in range(len(event)):
+        src[edge], dst[edge, 0] = own_src[edge], own_dst[edge]
+        edge_key = fold(fold(key, event[edge]), own_src[edge])
+        pool_key = fold(key, ~(event[edge] // _EVENTS_PER_POOL))
+        for slot in range(1, 1 + negatives):
+            for attempt in range(_ATTEMPTS):
+                draw = fold(fold(edge_key, slot), attempt)
+                if any_source:
+                    src[edge, slot] = below(fold(draw, 0), nodes)
+                else:
+                    draw = fold(pool_key, below(draw, _POOL))
+                dst[edge, slot] = below(draw, nodes)
+                if not _is_edge(histories, labels, window, src[edge, slot], dst[edge, slot]):
+                    break
+    return src, dst
+
+
+@njit(cache=True, nogil=True)
+def _first_recipients(
+    histories: Histories, labels: Labels, window: Window, src: int, event: int
+) -> list[int]:
+    """Return the source's distinct destinations if `event` is its first edge, and else none."""
+    recipients = [0 for _ in range(0)]
+    for position in _positions(histories, src, window):
+        entry = entry_at(histories, src, position)
+        if _is_label(labels, entry.link, labels.ways):
+            if event_of(entry.link) < event:
+                break
+            recipients.append(entry.neighbour)
+    return sorted(set(recipients))
+
+
+@njit(cache=True, nogil=True)
+def _rankings(
+    histories: Histories,
+    labels: Labels,
+    window: Window,
+    edges: tuple[np.ndarray, np.ndarray, np.ndarray],
+    nodes: int,
+    negatives: int,
+    share: float,
+    key: int,
+) -> np.ndarray:
+    """Return int64 [4, P]: event, slot, src and dst. 0 `negatives` means every other node."""
+    event, src, _ = edges
+    groups, size = [], 0
+    for edge in range(len(event)):
+        repeated = edge and event[edge] == event[edge - 1] and src[edge] == src[edge - 1]
+        source_key = fold(key, src[edge])
+        if repeated or uniform(source_key) >= share:
+            continue
+        own = np.array(_first_recipients(histories, labels, window, src[edge], event[edge]))
+        if not len(own):
+            continue
+        others = nodes - len(own)
+        rivals = np.arange(negatives if negatives and others else others)
+        # The k-th other node lies past each recipient that has at most k others below it.
+        gaps = own - np.arange(len(own))
+        for at in range(len(rivals)):
+            rank = below(fold(source_key, at), others) if negatives else at
+            rivals[at] = rank + np.searchsorted(gaps, rank, side="right")
+        groups.append((edge, own, rivals))
+        size += len(own) + len(rivals)
+
+    pairs, start = np.empty((4, size), np.int64), 0
+    for edge, own, rivals in groups:
+        middle, stop = start + len(own), start + len(own) + len(rivals)
+        pairs[0, start:stop], pairs[2, start:stop] = event[edge], src[edge]
+        pairs[1, start:middle], pairs[3, start:middle] = POSITIVE, own
+        pairs[1, middle:stop], pairs[3, middle:stop] = RANKED, rivals
+        start = stop
+    return pairs

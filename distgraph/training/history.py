@@ -1,0 +1,76 @@
+"""What training has done so far."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor
+
+from distgraph.config.run import TrainOptions
+from distgraph.errors import DistgraphError
+from distgraph.evaluation.metrics import Metrics
+
+_STEPS_BETWEEN_CHECKS = 16  # reading a loss makes the host wait for the GPU
+
+
+class Epoch(BaseModel):
+    loss: float
+    events: int  # those that were timed
+    seconds: float
+    validation: float | None = None
+
+    def line(self, number: int, criterion: str) -> str:
+        parts = [f"Epoch {number}", f"loss {self.loss:.4f}"]
+        if self.validation is not None:
+            parts.append(f"validation {criterion.upper()} {self.validation:.4f}")
+        if self.events:
+            parts.append(f"{self.events / self.seconds:,.0f} events/s")
+        return "   ".join(parts)
+
+
+class History(BaseModel):
+    epochs: list[Epoch] = []
+    snapshots: list[Metrics] = []  # under a live protocol, whose one epoch sums them up
+    losses: list[float] = Field([], exclude=True)
+
+    def record(self, steps: Iterator[tuple[Tensor, int]], most: int | None = None) -> int:
+        """Take the steps, up to `most` in the whole run. Returns their number of events."""
+        steps, events = islice(steps, most and most - len(self.losses)), 0
+        while taken := list(islice(steps, _STEPS_BETWEEN_CHECKS)):
+            for loss in torch.stack([loss for loss, _ in taken]).tolist():
+                if not np.isfinite(loss):
+                    raise DistgraphError(
+                        f"The loss became {loss} at step {len(self.losses) + 1}. The last "
+                        "checkpoint, if there was one, is kept. Lower train.learning_rate."
+                    )
+                self.losses.append(loss)
+            events += sum(count for _, count in taken)
+        return events
+
+    @property
+    def best_epoch(self) -> int:
+        """From 1: the first with the best validation score, or the latest if none has a score."""
+        scores = [epoch.validation for epoch in self.epochs if epoch.validation is not None]
+        return scores.index(max(scores)) + 1 if scores else len(self.epochs)
+
+    def finished(self, options: TrainOptions) -> bool:
+        return (
+            len(self.epochs) >= options.epochs
+            or len(self.epochs) - self.best_epoch >= options.patience
+            or self.out_of_steps(options)
+        )
+
+    def out_of_steps(self, options: TrainOptions) -> bool:
+        return options.max_steps is not None and len(self.losses) >= options.max_steps
+
+    def summary(self) -> Metrics:
+        events = sum(epoch.events for epoch in self.epochs)
+        seconds = sum(epoch.seconds for epoch in self.epochs)
+        return {
+            "train_events_per_second": events / seconds if events else None,
+            "steps": len(self.losses),
+            "best_epoch": self.best_epoch,
+            **self.model_dump(exclude=None if self.snapshots else {"snapshots"}),
+        }
