@@ -7,7 +7,7 @@ model:
   factory: distgraph.models.roland.Roland
   snapshot: auto
   width: 64
-  time_width: 16
+  time_width: 8
   layers: 2
   statistics: true
   roland:

@@ -73,20 +73,18 @@ def edge_features(edges: Edges[Tensor], one_hot_width: int) -> Tensor:
 
 
 class StatisticsCode(nn.Module):
-    AGE_WIDTH = 32
-
-    def __init__(self, counts: int, ages: int, scales: Scales) -> None:
+    def __init__(self, counts: int, ages: int, age_width: int, scales: Scales) -> None:
         super().__init__()
-        self.width = counts + ages * self.AGE_WIDTH
-        self.age_code = ThresholdCode(self.AGE_WIDTH, scales)
+        self.width = counts + ages * age_width
+        self.age_code = ThresholdCode(age_width, scales)
 
     def forward(self, statistics: Statistics[Tensor]) -> Tensor:
         return torch.cat([statistics.counts / 2, self.age_code(statistics.ages).flatten(1)], dim=1)
 
 
-def node_code(scales: Scales) -> StatisticsCode:
-    return StatisticsCode(NODE_COUNTS + CIRCLE_SIZES, NODE_AGES, scales)
+def node_code(scales: Scales, age_width: int = 32) -> StatisticsCode:
+    return StatisticsCode(NODE_COUNTS + CIRCLE_SIZES, NODE_AGES, age_width, scales)
 
 
-def pair_code(scales: Scales) -> StatisticsCode:
-    return StatisticsCode(PAIR_COUNTS + OVERLAP_COUNTS, PAIR_AGES + OVERLAP_AGES, scales)
+def pair_code(scales: Scales, age_width: int = 32) -> StatisticsCode:
+    return StatisticsCode(PAIR_COUNTS + OVERLAP_COUNTS, PAIR_AGES + OVERLAP_AGES, age_width, scales)

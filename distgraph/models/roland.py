@@ -116,7 +116,7 @@ class Readout(nn.Module):
         self.idle_code = ThresholdCode(options.time_width, scales)
         inputs = width + options.time_width + scales.node_width
         if options.statistics:
-            self.statistics_code = node_code(scales)
+            self.statistics_code = node_code(scales, options.time_width)
             inputs += self.statistics_code.width
         self.join = nn.Sequential(nn.Linear(inputs, width), nn.LayerNorm(width), nn.ReLU())
 
@@ -134,7 +134,7 @@ class Decoder(nn.Module):
         super().__init__()
         self.of_ends = nn.Linear(2 * options.width, hidden)
         if options.statistics and options.roland.pair_statistics:
-            code = pair_code(scales)
+            code = pair_code(scales, options.time_width)
             self.of_statistics = nn.Sequential(code, nn.Linear(code.width, hidden, bias=False))
         self.finish, self.output = finish, nn.Linear(hidden, 1)
 
