@@ -3,7 +3,7 @@ defaults:
   - data: bank
   - protocol: holdout
   - model: nef_tgn
-  - optional published: ${model}/${protocol}_${data}
+  - optional published: ${model}_${protocol}_${data}
   - cluster: local
   - experiment: null
   - _self_

@@ -48,6 +48,23 @@ VARIANTS = {
     "sum_with_features": {"model": "nef_tgn", "model.embedding": "sum", "model.nef.features": True},
 }
 
+_ROLAND = {"model": "roland", "model.snapshot": 10, "model.layers": 2, "model.neighbours": 4}
+_PAPER = {"model": "roland_paper", "model.snapshot": 10, "train.snapshot_steps": 3}
+ROLANDS = {
+    "roland": _ROLAND,
+    "roland_paper": _PAPER,
+    "roland_paper_normed": _PAPER
+    | {"model.roland.norm": "batch", "model.roland.reads_receiver": True},
+    **{
+        f"roland_{updater}": _ROLAND | {"model.updater": updater, "model.statistics": False}
+        for updater in ("moving_average", "ema", "mlp", "lstm", "attention")
+    },
+    **{
+        f"roland_{layer}": _ROLAND | {"model.roland.layer": layer, "model.statistics": False}
+        for layer in ("GCNConv", "SAGEConv", "GATConv")
+    },
+}
+
 # Few nodes and few times, so that repeats, ties and self-transfers are common.
 streams = st.lists(
     st.tuples(st.integers(0, 5), st.integers(0, 5), st.integers(0, 12)), min_size=1, max_size=40

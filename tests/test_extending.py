@@ -13,7 +13,8 @@ from graphs import SMALL, config_of, file_of, habitual_events
 
 EXAMPLE = Path(__file__).parents[1] / "examples/own_model"
 RUNS = {"ablation": 7, "baselines": 5, "learning_curve": 20, "masking": 24, "nef_width": 3}
-RUNS |= {"walk_count": 5, "walk_depth": 3, "walks_and_counts": 4}
+RUNS |= {"walk_count": 5, "walk_depth": 3, "walks_and_counts": 4, "roland_blog": 12}
+RUNS |= {"roland_statistics": 3}
 
 
 @pytest.mark.parametrize("protocol", ["holdout", "dyglib"])

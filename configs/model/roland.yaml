@@ -8,12 +8,13 @@ model:
   snapshot: auto
   width: 64
   time_width: 8
-  layers: 2
+  retrieval_weight: 0.1
   statistics: true
   roland:
     decoder_width: 64
 train:
   batch_size: 1000
   negatives: 16
-  learning_rate: 0.003
+  learning_rate: 0.005
   averaging: 0.9
+  snapshot_steps: 6

@@ -1,6 +1,6 @@
 # @package _global_
 # You, Du and Leskovec, 2022, as their code runs it. These are the settings for Bitcoin-Alpha; the
-# files in published/roland_paper hold what differs for another protocol or public set.
+# files in published/ hold what differs for another protocol or public set.
 defaults:
   - override /protocol: live
 model:

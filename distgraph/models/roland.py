@@ -27,7 +27,8 @@ class Roland(SnapshotModel):
         self.activation = nn.PReLU()  # one slope for the whole network, as in the reference
         self.edge_encoder = EdgeEncoder(options, scales)
 
-        inputs, self.input_blocks = 1 + scales.node_width, nn.Sequential()
+        inputs = 1 + scales.node_width + (self.edge_encoder.width if roland.layer else 0)
+        self.input_blocks = nn.Sequential()
         for _ in range(roland.input_blocks):
             self.input_blocks.extend([nn.Linear(inputs, width), *self._finish(width)])
             inputs = width
@@ -62,6 +63,9 @@ class Roland(SnapshotModel):
         width, queries, layers = self.options.width, block.within[0], self.options.layers
         edges = self.edge_encoder(block)
         features = block.node_features[: block.within[layers]]
+        if self.options.roland.layer:
+            # A layer that averages its neighbours would learn nothing from a constant.
+            features = torch.cat([features, edges.summed], dim=1)
         nodes = self.input_blocks(F.pad(features, (1, 0), value=1.0))
         states = []
         for depth, hop in enumerate(reversed(range(layers))):

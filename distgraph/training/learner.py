@@ -33,7 +33,7 @@ class Learner:
         statistics = [buffer for name, buffer in model.named_buffers() if ".running_" in name]
         self.weights = parameters_to_vector(self._parameters + statistics).detach()
         vector_to_parameters(self.weights, self._parameters + statistics)
-        self._trained = self.weights[: sum(weight.numel() for weight in self._parameters)]
+        self.trained = self.weights[: sum(weight.numel() for weight in self._parameters)]
         # The remedy that cuDNN suggests would part an LSTM from the vector that is updated.
         warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
         self.average = self.weights.clone()
@@ -44,7 +44,7 @@ class Learner:
         """Take a fresh optimiser, whose rate falls to zero along a cosine of so many steps."""
         options, self._restarted, self._decay_over = self._options, self.steps, decay_over
         self._optimiser = _OPTIMISERS[options.optimizer](
-            [self._trained], options.learning_rate, weight_decay=options.weight_decay
+            [self.trained], options.learning_rate, weight_decay=options.weight_decay
         )
 
     def step(self, loss: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ class Learner:
         gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         flat = [gradient.reshape(-1) for gradient in (*gradients, loss.detach())]
         summed = self._group.sum_(torch.cat(flat))
-        self._trained.grad = summed[:-1]
+        self.trained.grad = summed[:-1]
         if self._decay_over:
             cosine = math.cos(math.pi * (self.steps - self._restarted) / self._decay_over)
             self._optimiser.param_groups[0]["lr"] = self._options.learning_rate * (1 + cosine) / 2
@@ -76,7 +76,7 @@ class Learner:
         self.weights.copy_(own)
 
     def state(self) -> dict[str, Tensor]:
-        moments = self._optimiser.state[self._trained]
+        moments = self._optimiser.state[self.trained]
         return {"weights": self.weights, "average": self.average, **moments}
 
     def restore(self, state: dict[str, Tensor], steps: int) -> None:

@@ -12,11 +12,11 @@ from distgraph.evaluation.protocols import draw_up
 from distgraph.memory.group import Group
 from distgraph.progress import SILENT
 from distgraph.run_folder import FINAL, RunFolder
-from distgraph.sampling.planner import Planner
+from distgraph.sampling.planners import planner_for
 from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
 from distgraph.training.fit import fit
-from graphs import VARIANTS, config_of, random_events, store_of
+from graphs import ROLANDS, VARIANTS, config_of, random_events, store_of
 
 TRAINERS = 3
 COMMON = {
@@ -27,10 +27,16 @@ COMMON = {
 }
 # Ten nodes, so that trainers keep touching the same ones, and instants longer than a step.
 TIED = random_events(200, 10, instants=14)
+IN_SNAPSHOTS = {"model.snapshot": 3, "train.snapshot_steps": 2}
 SCENARIOS = {name: (TIED, COMMON | options) for name, options in VARIANTS.items()} | {
     "dyglib": (random_events(300, 30, instants=100), COMMON | {"protocol": "dyglib"}),
     "edgebank": (TIED, COMMON | {"model": "edgebank"}),
     "labels": (TIED, COMMON),
+    **{name: (TIED, COMMON | options | IN_SNAPSHOTS) for name, options in ROLANDS.items()},
+    **{
+        f"roland_{protocol}": (TIED, COMMON | ROLANDS["roland"] | {"protocol": protocol})
+        for protocol in ("fixed", "holdout")
+    },
     "on_disk": (TIED, COMMON | {"memory.placement": "disk"}),
     # The second step has one event for three trainers, and one trainer owns no row at all.
     **{
@@ -47,12 +53,15 @@ def train_all(stores, root, group):
     for name, (_, options) in SCENARIOS.items():
         config, folder = config_of(options), RunFolder(f"{root}/{name}-{group.size}")
         programme = draw_up(stores[name], config)
-        planner = Planner(programme.course, group.size)
+        planner = planner_for(programme.course, group.size)
 
         def request(chunk, planner=planner):
             return lambda: planner.chunk(chunk)[group.rank]
 
-        metrics = fit(Engine(config, programme, group, request, SILENT), Checkpoints(folder, group))
+        metrics = fit(
+            Engine(config, programme, group, request, SILENT),
+            Checkpoints(folder, group, config.checkpoint),
+        )
         if group.leads:
             folder.write_json("metrics.json", metrics)
 

@@ -97,3 +97,17 @@ def test_a_mistake_on_the_cluster_gets_one_message(head, mistake, message):
     assert status != 0
     assert re.search(f"error: .*{message}", output), output
     assert "Traceback" not in output
+
+
+def test_roland_submitted_to_two_trainers_equals_local(head, tmp_path):
+    options = {"model": "roland", "data.events": 3000, "model.snapshot": "10%"}
+    options |= {"train.batch_size": 100, "eval.ranked_negatives": 50}
+    local = distgraph.train(options, out=tmp_path / "local", quiet=True)
+    arguments = (f"{key}={value}" for key, value in options.items())
+    sizes = ("cluster.trainers=2", "cluster.samplers=2")
+    status, output = head.run(*SUBMIT, *arguments, *sizes, f"out={tmp_path}/ray")
+    assert status == 0, output
+    losses = RunFolder(f"{tmp_path}/ray").losses()
+    assert losses == pytest.approx(RunFolder(local["out"]).losses(), abs=1e-3)
+    metrics = json.loads((tmp_path / "ray/metrics.json").read_text())
+    assert metrics["test"] == pytest.approx(local["test"], abs=0.01)

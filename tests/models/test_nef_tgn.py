@@ -53,7 +53,7 @@ def test_every_weight_gets_a_gradient_within_three_steps(tmp_path, variant):
     with engine_of(store, variant | {"train.batch_size": 30}) as engine:
         learner = Learner(engine.model, engine.config.train, engine.group)
         part = engine.programme.training._replace(steps=range(3), epoch=1)
-        sizes = sum(learner.weights.grad.abs() for _ in engine.train(part, learner, ""))
+        sizes = sum(learner.trained.grad.abs() for _ in engine.train(part, learner, ""))
     assert sizes.isfinite().all()
     named = dict(engine.model.named_parameters())
     for name, own in zip(named, sizes.split([w.numel() for w in named.values()]), strict=True):

@@ -10,7 +10,7 @@ import yaml
 import distgraph
 from distgraph.models.nef_tgn import NefTgn
 from distgraph.run_folder import RunFolder
-from distgraph.training.checkpoints import Epoch, History
+from distgraph.training.history import Epoch, History
 from graphs import SMALL, config_of, file_of, habitual_events
 
 STEPS_PER_EPOCH = 8

@@ -11,7 +11,7 @@ from distgraph.evaluation.programme import Exam
 from distgraph.evaluation.protocols import draw_up
 from distgraph.memory.table import NEVER_UPDATED, RowTable, fitting_placement
 from distgraph.progress import SILENT
-from distgraph.sampling.planner import Planner
+from distgraph.sampling.planners import planner_for
 from graphs import Recorder, all_rows, config_of, engine_of, random_events, store_of
 
 CPU = torch.device("cpu")
@@ -57,7 +57,7 @@ def test_a_step_moves_as_many_rows_in_a_graph_of_a_million_nodes_as_in_one_of_te
         config = config_of({"protocol.validation_from": 1000})
         programme = draw_up(store, config)
         third_step = programme.training._replace(steps=range(2, 3), epoch=1)
-        ((plan,),) = Planner(programme.course, 1).chunk(third_step)
+        ((plan,),) = planner_for(programme.course, 1).chunk(third_step)
         routes = [*plan.exchange.reads.values(), plan.exchange.write]
         moved.append([len(route.rows) for route in routes])
         assert programme.node_count == nodes

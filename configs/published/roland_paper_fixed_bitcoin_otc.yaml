@@ -1,4 +1,4 @@
 # @package _global_
-defaults: [fixed_bitcoin_alpha, _self_]
+defaults: [roland_paper_fixed_bitcoin_alpha, _self_]
 model: {layers: 4}
 protocol: {first_test_step: 110}
