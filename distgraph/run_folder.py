@@ -98,6 +98,10 @@ class RunFolder:
                 "Set out to a new folder."
             )
 
+    def store_generation(self) -> int | None:
+        """Return the generation that the run here began on: later appends do not concern it."""
+        return json.loads(self.read(ORIGIN))["store_generation"] if self.has(ORIGIN) else None
+
     def losses(self) -> list[float]:
         lines = self.read(LOSSES).decode().splitlines()[1:] if self.has(LOSSES) else []
         return [float(line.partition(",")[2]) for line in lines]
@@ -118,7 +122,11 @@ class RunFolder:
         if self.has(CHECKPOINT):
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
         self.remove(FINAL)  # a killed run's shards may be of another number of trainers
-        origin = {"format_version": FORMAT_VERSION, "store_fingerprint": store.manifest.fingerprint}
+        origin = {
+            "format_version": FORMAT_VERSION,
+            "store_fingerprint": store.manifest.fingerprint,
+            "store_generation": store.generation,
+        }
         self.write_json(ORIGIN, origin)
         text = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
         self.write(CONFIG, without_credentials(text))

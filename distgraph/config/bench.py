@@ -32,9 +32,20 @@ class ScaleOptions(Options):
         return self
 
 
+class SnapshotOptions(Options):
+    edges: int = Field(50_000, ge=10)
+    """Edges in the snapshots that are timed in both graphs."""
+    small_nodes: int = Field(100_000, ge=20)
+    """Nodes in the small graph."""
+    large_nodes: int = Field(5_000_000, ge=20)
+    """Nodes in the large graph."""
+    large_edges: int = Field(5_000_000, ge=10)
+    """Edges in the large snapshot."""
+
+
 class BenchConfig(Options):
-    suite: Literal["throughput", "scale"] = "throughput"
-    """throughput: training beside PyTorch Geometric. scale: ingest and training on large banks."""
+    suite: Literal["throughput", "scale", "snapshots"] = "throughput"
+    """throughput: beside PyTorch Geometric. scale: large banks. snapshots: ROLAND's."""
     out: Text = Field(default_factory=new_run_name)
     """The folder for bench.json. Default: runs/DATE-TIME."""
     batch_size: int = Field(200, gt=0, le=2**26)
@@ -44,6 +55,7 @@ class BenchConfig(Options):
     events: PositiveInt = 50_000
     """The most events in a pass."""
     scale: ScaleOptions = ScaleOptions()
+    snapshots: SnapshotOptions = SnapshotOptions()
     data: DataOptions = DataOptions()
     cluster: ClusterOptions = ClusterOptions()
 

@@ -96,6 +96,11 @@ class RolandOptions(Options):
     """If false, model.statistics describes nodes only."""
 
     @property
+    def biased(self) -> bool:
+        """Batch norm cancels a bias, whose gradient is then rounding noise that Adam amplifies."""
+        return self.norm != "batch"
+
+    @property
     def divisible(self) -> bool:
         """Whether trainers can share a step. Batch norm must see all of it."""
         return not (self.updates_all or self.raw_edges or self.norm == "batch")

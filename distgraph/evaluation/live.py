@@ -13,7 +13,7 @@ from distgraph.evaluation.programme import Exam, Programme, Round, most_pairs
 from distgraph.evaluation.rank_boards import LossBoard, SourceRankBoard
 from distgraph.sampling.candidates import CandidateSource
 from distgraph.sampling.course import Course, Pass, Stream
-from distgraph.sampling.scales import Scales, fit_scales
+from distgraph.sampling.scales import Scales, currency_of, fit_scales
 from distgraph.sampling.snapshot_candidates import Labels, SnapshotEdges, SnapshotRanking
 from distgraph.sampling.snapshots import Snapshots, cut_snapshots, settled, snapshot_steps
 from distgraph.store.index import RECEIVED, SENT, TemporalIndex
@@ -100,9 +100,7 @@ def live(store: Store, config: RunConfig) -> Programme:
     }
     scales = _scales(store, config, starts, spans)
     staged = steps.staged or streams["all"].steps.staged
-    course = Course(
-        store.url, config.model, scales, seed, most_pairs(config), streams, sources, staged
-    )
+    course = Course(store, config.model, scales, seed, most_pairs(config), streams, sources, staged)
     training = Pass("labels", range(len(steps.first_time)), "train", context="train")
     return Programme(
         course,
@@ -157,7 +155,9 @@ def _source_count(index: TemporalIndex, labels: Labels, first: int, end: int) ->
 def _scales(store: Store, config: RunConfig, starts: np.ndarray, spans: np.ndarray) -> Scales:
     """Fit on the first snapshot, the only one that no score is about."""
     index, tick = store.index, store.manifest.time.seconds_per_tick
-    scales = fit_scales(index, int(spans[0, 1]), store.node_features, tick)
+    scales = fit_scales(
+        index, int(spans[0, 1]), store.node_features, tick, currency_of(store.manifest)
+    )
     length = max(1, int(index.time[spans[0, 1] - 1] - starts[0])) * tick
     longest = length * _LONGEST_AGE
     if config.model.roland.raw_edges:  # the reference scales time by the whole data set

@@ -14,7 +14,7 @@ from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.node_labels import LabelBoard
 from distgraph.sampling.candidates import CandidateSource, Positives, TrainingCandidates
 from distgraph.sampling.course import Course, Pass, Stream
-from distgraph.sampling.scales import Scales, fit_scales, training_nodes
+from distgraph.sampling.scales import Scales, currency_of, fit_scales, training_nodes
 from distgraph.sampling.snapshots import cut_snapshots, settled, snapshot_steps
 from distgraph.sampling.steps import Steps, cut_steps
 from distgraph.store.index import TemporalIndex
@@ -135,7 +135,7 @@ class Draft:
         if self.store.labels is not None:
             closing = [[self._label_exam(stream, self.store.labels)], *closing]
         course = Course(
-            self.store.url,
+            self.store,
             config.model,
             self._scales(stream, train_end),
             config.seed,
@@ -179,5 +179,9 @@ class Draft:
 
     def _scales(self, stream: str, train_end: int) -> Scales:
         return fit_scales(
-            self.index(stream), train_end, self.store.node_features, self._seconds_per_tick
+            self.index(stream),
+            train_end,
+            self.store.node_features,
+            self._seconds_per_tick,
+            currency_of(self.store.manifest),
         )

@@ -21,7 +21,7 @@ def sweep(runs: list[tuple[dict[str, Any], RunConfig]], progress: Progress) -> M
         progress.say(f"\nRun {len(results) + 1} of {len(runs)}: {name}")
         own = RunFolder(folder / name)
         store_name = f"{STORE}-{varied['data']}" if "data" in varied else STORE
-        store = open_store(config, folder / store_name, progress)
+        store = open_store(config, own, folder / store_name, progress)
         results.append({"options": varied, "metrics": train_on(store, config, own, progress)})
 
     earlier = json.loads(folder.read(SWEEP)) if folder.has(SWEEP) else []

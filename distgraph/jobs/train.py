@@ -21,12 +21,14 @@ def train(config: RunConfig, progress: Progress) -> Metrics:
     folder = RunFolder.at(config.out)
     folder.require_unfinished()
     model_class(config.model)  # a mistake here should not wait for the ingest
-    return train_on(open_store(config, folder / STORE, progress), config, folder, progress)
+    return train_on(open_store(config, folder, folder / STORE, progress), config, folder, progress)
 
 
-def open_store(config: RunConfig, default: str, progress: Progress) -> Store:
+def open_store(config: RunConfig, folder: RunFolder, default: str, progress: Progress) -> Store:
     if config.store is not None and config.data == DataOptions():
-        return Store.open(config.store)
+        latest = Store.open(config.store)
+        begun_on = folder.store_generation() or latest.generation
+        return Store.open(config.store, min(begun_on, latest.generation))
     return ingest(config.data, config.store or default, progress)
 
 

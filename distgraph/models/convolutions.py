@@ -32,7 +32,7 @@ class ResidualEdgeConv(nn.Module):
         super().__init__()
         self.reads_receiver = options.reads_receiver
         self.message = nn.Linear(inputs * (1 + self.reads_receiver) + edge_width, width, bias=False)
-        self.skip = nn.Linear(inputs, width)
+        self.skip = nn.Linear(inputs, width, options.biased)
 
     def forward(self, nodes: Tensor, edges: EdgeCodes, block: Block[Tensor], hop: int) -> Tensor:
         count = block.within[hop]
@@ -59,7 +59,7 @@ class NamedConv(nn.Module):
                 f"model.roland.layer: {options.layer}(inputs, width, **layer_arguments) "
                 f"failed: {error}"
             ) from error
-        self.skip = nn.Linear(inputs, width)
+        self.skip = nn.Linear(inputs, width, options.biased)
 
     def forward(self, nodes: Tensor, edges: EdgeCodes, block: Block[Tensor], hop: int) -> Tensor:
         own = self.skip(nodes[: block.within[hop]])

@@ -30,7 +30,9 @@ class Roland(SnapshotModel):
         inputs = 1 + scales.node_width + (self.edge_encoder.width if roland.layer else 0)
         self.input_blocks = nn.Sequential()
         for _ in range(roland.input_blocks):
-            self.input_blocks.extend([nn.Linear(inputs, width), *self._finish(width)])
+            self.input_blocks.extend(
+                [nn.Linear(inputs, width, roland.biased), *self._finish(width)]
+            )
             inputs = width
         convolution = NamedConv if roland.layer else ResidualEdgeConv
         self.convolutions = nn.ModuleList(
@@ -95,7 +97,7 @@ class EdgeEncoder(nn.Module):
         if self.raw:
             self.width = options.time_width
             # One column for the time stands in place of two for the direction.
-            widen = nn.Linear(scales.edge_width - 1, self.width)
+            widen = nn.Linear(scales.edge_width - 1, self.width, bias=False)
             self.widen = nn.Sequential(widen, BatchNorm(self.width))
         else:
             self.width = scales.edge_width + options.time_width
@@ -136,7 +138,7 @@ class Decoder(nn.Module):
 
     def __init__(self, options: ModelOptions, scales: Scales, hidden: int, finish: nn.Module):
         super().__init__()
-        self.of_ends = nn.Linear(2 * options.width, hidden)
+        self.of_ends = nn.Linear(2 * options.width, hidden, options.roland.biased)
         if options.statistics and options.roland.pair_statistics:
             code = pair_code(scales, options.time_width)
             self.of_statistics = nn.Sequential(code, nn.Linear(code.width, hidden, bias=False))

@@ -9,6 +9,7 @@ from distgraph.config.model import ModelOptions
 from distgraph.sampling.candidates import CandidateSource
 from distgraph.sampling.scales import Scales
 from distgraph.sampling.steps import Steps
+from distgraph.store.store import Store
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class Stream:
 class Course:
     """With a `Pass` and a step number, this fixes a plan, whichever sampler makes it."""
 
-    store: str
+    store: Store
     model: ModelOptions
     scales: Scales
     seed: int

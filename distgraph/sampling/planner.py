@@ -13,7 +13,6 @@ from distgraph.sampling.plan import Plan
 from distgraph.sampling.sampler import Sampler
 from distgraph.sampling.snapshot_plan import SnapshotPlan
 from distgraph.store.index_builder import subset
-from distgraph.store.store import Store
 
 AnyPlan = Plan[np.ndarray] | SnapshotPlan[np.ndarray]
 
@@ -23,7 +22,7 @@ class Planner(ABC):
 
     def __init__(self, course: Course, trainers: int) -> None:
         self.course, self.trainers = course, trainers
-        self.store = Store.open(course.store)
+        self.store = course.store
         self.features = Features(course.scales, self.store.node_features)
         self.samplers = {
             name: Sampler(course, subset(self.store.index, stream.kept), self.features)

@@ -26,6 +26,7 @@ def train_live(engine: Engine, checkpoints: Checkpoints) -> History:
     else:
         history.epochs = [Epoch(loss=0, events=0, seconds=0)]
 
+    _warm_up(engine, rounds[len(history.snapshots) :])
     for done in range(len(history.snapshots), len(rounds)):
         snapshot = rounds[done]
         _look_ahead(engine, rounds[done + 1 : done + 2], snapshot)
@@ -72,9 +73,8 @@ def _fine_tune(engine: Engine, learner: Learner, snapshot: Round, history: Histo
             break
     if patience:
         learner.load(best[0])
-    if len(history.snapshots) > 1:  # the first compiles the kernels
-        history.epochs[0].events += events
-        history.epochs[0].seconds += time.perf_counter() - started
+    history.epochs[0].events += events
+    history.epochs[0].seconds += time.perf_counter() - started
 
 
 def _commit_states(engine: Engine, snapshot: Round, history: History) -> None:
@@ -102,6 +102,12 @@ def _commit(engine: Engine, snapshot: Round) -> Pass:
 
 def _exams(engine: Engine, snapshot: Round) -> list[Exam]:
     return snapshot.exams if engine.config.eval.enabled else []
+
+
+def _warm_up(engine: Engine, rounds: list[Round]) -> None:
+    """Have the kernels compiled before any step is timed. Scoring changes no state."""
+    for snapshot in rounds[:1]:
+        engine.replay([Exam(engine.programme.training._replace(steps=snapshot.steps[:1]))], None)
 
 
 def _look_ahead(engine: Engine, following: list[Round], snapshot: Round) -> None:

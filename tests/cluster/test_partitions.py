@@ -103,8 +103,11 @@ def memory_of(folder):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_three_trainers_give_the_losses_memory_and_scores_of_one(root, name):
     one, three = (root / f"{name}-{size}" for size in (1, TRAINERS))
-    assert RunFolder(str(three)).losses() == pytest.approx(RunFolder(str(one)).losses(), abs=1e-5)
-    torch.testing.assert_close(memory_of(three), memory_of(one), atol=1e-3, rtol=0)
+    # Batch norm over the constant input multiplies rounding errors by 300.
+    rounding = 1e-3 if name == "roland_paper_normed" else 1e-5
+    losses = [RunFolder(str(folder)).losses() for folder in (one, three)]
+    assert losses[1] == pytest.approx(losses[0], abs=rounding)
+    torch.testing.assert_close(memory_of(three), memory_of(one), atol=100 * rounding, rtol=0)
     expected, found = (json.loads((folder / "metrics.json").read_text()) for folder in (one, three))
     for key in expected:
         if key.startswith(("validation", "test")):

@@ -88,10 +88,10 @@ def test_every_parameter_gets_a_gradient(tmp_path, roland):
             )
         learner = Learner(engine.model, engine.config.train, engine.group)
         list(engine.train(engine.programme.training._replace(epoch=1), learner, None))
-    # Batch norm cancels a bias before it, and turns the constant input into its own bias.
+    # Batch norm turns the constant input into its own bias.
     normed = engine.config.model.roland.norm == "batch"
     silent = [name for name, size in largest.items() if not 0 < size < np.inf]
-    assert [n for n in silent if not (normed and n.startswith("input")) and "bias" not in n] == []
+    assert [n for n in silent if not (normed and n.startswith("input"))] == []
 
 
 @pytest.mark.parametrize(("model", "changed"), [("roland", [0, 1]), ("roland_paper", range(8))])

@@ -192,3 +192,13 @@ def test_a_gpu_gives_the_cpus_scores(run, placement):
     on_cpu = run("cpu", cluster={"device": "cpu"})
     on_gpu = run("gpu", cluster={"device": "cuda"}, memory={"placement": placement})
     assert on_gpu["test"]["ap"] == pytest.approx(on_cpu["test"]["ap"], abs=2e-3)
+
+
+def test_a_run_resumes_on_its_own_generation_of_a_store_that_has_grown(tmp_path):
+    events, store, out = habitual_events(600), tmp_path / "store", tmp_path / "run"
+    distgraph.ingest(data={"path": file_of(tmp_path, events[:400])}, store=store, quiet=True)
+    distgraph.train(SMALL | {"train.epochs": 1}, store=store, out=out, quiet=True)
+    (out / "metrics.json").unlink()
+    distgraph.ingest(data={"path": file_of(tmp_path, events[400:])}, store=store, quiet=True)
+    resumed = distgraph.train(SMALL | {"train.epochs": 2}, store=store, out=out, quiet=True)
+    assert (resumed["data"]["events"], len(resumed["epochs"])) == (400, 2)
