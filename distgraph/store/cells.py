@@ -133,7 +133,7 @@ def _select_cells(
         f"{label} AS label",
         *(f"{text} AS feature{number}" for number, text in enumerate(texts(roles.features))),
     ]
-    nobody = ", ".join(["''", *(_fold_address(literal(text)) for text in data.placeholders)])
+    nobody = ", ".join(["''", *(_plain_id(literal(text)) for text in data.placeholders)])
     ids = ", ".join(f"if({end} IN ({nobody}), NULL, {end}) AS {end}" for end in ("src", "dst"))
     return (
         f"SELECT * REPLACE ({ids}) FROM "
@@ -147,16 +147,18 @@ def _trimmed(text: str) -> str:
 
 def _account_id(parts: list[str]) -> str:
     """SQL for an id, which is null if any part is."""
-    parts = [_fold_address(part) for part in parts]
+    parts = [_plain_id(part) for part in parts]
     if len(parts) > 1:
         # Escaped, so that (a/b, c) and (a, b/c) stay two accounts.
         parts = [f"replace(replace({part}, '\\', '\\\\'), '/', '\\/')" for part in parts]
     return " || '/' || ".join(parts)
 
 
-def _fold_address(text: str) -> str:
-    """The case of an Ethereum address is only a checksum."""
+def _plain_id(text: str) -> str:
+    """The case of an Ethereum address is only a checksum, and 7.0 is pandas' spelling of 7."""
     return (
         f"CASE WHEN strlen({text}) = 42 AND regexp_full_match({text}, '0[xX][0-9a-fA-F]{{40}}') "
-        f"THEN lower({text}) ELSE {text} END"
+        f"THEN lower({text}) "
+        f"WHEN suffix({text}, '.0') AND regexp_full_match({text}, '-?(0|[1-9]\\d*)\\.0') "
+        f"THEN {text}[:-3] ELSE {text} END"
     )

@@ -10,7 +10,7 @@ from statistics import median_low
 from distgraph.errors import DistgraphError
 from distgraph.store.options import DataOptions
 from distgraph.store.sql import Session, file_literal
-from distgraph.store.text import MAX_LINE_BYTES, decoded
+from distgraph.store.text import MAX_LINE_BYTES, decoded, without_padding
 
 _HEAD_LINES = 50
 _SNIFFED_CHARACTERS = 10_000  # of each line: the sniffer is slow on very wide ones
@@ -27,6 +27,7 @@ JODIE_HEADER = [
     "comma_separated_list_of_features",
 ]
 
+_COMMENT = re.compile("[#%]( |$)")
 # A number, or a date: digits in several groups, with at most a few short words between them.
 _TIME_LIKE = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?|([A-Za-z]{3,9}\W+){0,2}\d+\W+\w+\W+\d.*")
 
@@ -39,11 +40,14 @@ class CsvLayout:
     columns: list[str]
     is_jodie: bool
     has_multiline_values: bool
+    is_padded: bool  # with spaces that align the columns
 
 
 def find_layout(session: Session, path: Path, name: str, data: DataOptions) -> CsvLayout:
     lines = _head(path, name, data)
     separator = data.separator or _sniff_separator(session, lines[data.skip_lines :])
+    if is_padded := separator == " " and _is_padded(lines[data.skip_lines :]):
+        lines = list(map(without_padding, lines))
     head = [
         next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator)) for line in lines
     ]
@@ -55,7 +59,7 @@ def find_layout(session: Session, path: Path, name: str, data: DataOptions) -> C
         first[-1:] = [f"feature_{number}" for number in range(values - len(first) + 1)]
     columns = [title if header and title else f"column{at}" for at, title in enumerate(first)]
     multiline = any(line.count('"') % 2 for line in lines[title_lines:])
-    return CsvLayout(separator, title_lines, header, columns, is_jodie, multiline)
+    return CsvLayout(separator, title_lines, header, columns, is_jodie, multiline, is_padded)
 
 
 def _head(path: Path, name: str, data: DataOptions) -> list[str]:
@@ -85,6 +89,13 @@ def _sniff_separator(session: Session, lines: list[str]) -> str:
     return separator if width > 1 else " "
 
 
+def _is_padded(lines: list[str]) -> bool:
+    """Two spaces may also enclose a blank value, but then that row has fewer words."""
+    rows = [line for line in lines if line.strip() and not _COMMENT.match(line)]
+    is_even = len({len(row.split()) for row in rows}) == 1
+    return is_even and any(row != without_padding(row) for row in rows)
+
+
 def _title_lines(head: list[list[str]], given: int | None) -> int:
     """Count the lines above the table. The sniffer's own count can pass over ragged events."""
     filled = {number: row for number, row in enumerate(head) if any(row) and number >= (given or 0)}
@@ -97,7 +108,7 @@ def _title_lines(head: list[list[str]], given: int | None) -> int:
                 return number
             break
     # With no header to mark the start, any line but a comment may be an event.
-    return min((n for n, row in filled.items() if not re.match("[#%]( |$)", row[0])), default=0)
+    return min((n for n, row in filled.items() if not _COMMENT.match(row[0])), default=0)
 
 
 def _is_header(row: list[str]) -> bool:

@@ -21,7 +21,9 @@ EVENT = "event"
 EMPTY = "empty"
 OUTSIDE = "outside the period"
 _UNLINKED = NO_SENDER, NO_RECIPIENT = "without a sender", "without a recipient"
-_UNREADABLE = _BAD_TIME, _BAD_NUMBER = "with an unreadable time", "with an unreadable number"
+_BAD_ID = "with a rounded id"
+_BAD_TIME, _BAD_NUMBER = "with an unreadable time", "with an unreadable number"
+_UNREADABLE = _BAD_ID, _BAD_TIME, _BAD_NUMBER
 _RAGGED = "with the wrong number of columns"
 SKIP_REASONS = (*_UNLINKED, *_UNREADABLE, _RAGGED)
 
@@ -86,14 +88,26 @@ def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
         WHEN {" OR ".join(outside)} THEN '{OUTSIDE}'
         WHEN src IS NULL THEN '{NO_SENDER}'
         WHEN dst IS NULL THEN '{NO_RECIPIENT}'
+        WHEN {_is_rounded("src")} OR {_is_rounded("dst")} THEN '{_BAD_ID}'
         WHEN ticks IS NULL THEN '{_BAD_TIME}'
         WHEN {unreadable} THEN '{_BAD_NUMBER}'
         ELSE '{EVENT}' END"""
 
 
+def _is_rounded(end: str) -> str:
+    """A spreadsheet saves a long id as 1.23457E+15, which merges accounts."""
+    return rf"(contains({end}, '+') AND regexp_matches({end}, '(^|/)\d([.,]\d+)?[eE]\+\d+(/|$)'))"
+
+
 def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> DistgraphError:
     (position,) = cells.session.row(f"SELECT min(position) FROM parsed WHERE fate IN {_UNREADABLE}")
     row = f"position = {position}"
+    for end in ("src", "dst"):
+        if cells.has(f"{row} AND {_is_rounded(end)}"):
+            fault = (
+                "it was saved as a rounded number. Export ids as text, or set data.bad_rows=skip."
+            )
+            return cells.error(row, end, cells.name(getattr(cells.roles, end)), fault)
     for feature in features:
         is_faulty = feature.is_unreadable(feature.value)
         if cells.session.rows(f"SELECT 1 FROM cells WHERE {row} AND {is_faulty}"):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -18,7 +19,7 @@ from distgraph.store.csv_layout import LONG_ROW, find_layout
 from distgraph.store.options import DataOptions
 from distgraph.store.partitions import partition_values
 from distgraph.store.sql import Session, identifier, literal, read_parquet
-from distgraph.store.text import MAX_LINE_BYTES, Report, piped
+from distgraph.store.text import MAX_LINE_BYTES, Report, file_blocks, piped, without_padding
 
 MAX_COLUMNS = 4096
 PARQUET_START = b"PAR1"
@@ -163,7 +164,10 @@ def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
     def copy(select: Select, target: Path, report: Report) -> int:
         # A lone thread stops without a word at an open quote, so a last row must prove the end.
         last_row = f"\n{_END}{layout.separator * (len(layout.columns) - 1)}\n"
-        with piped(path, data.encoding, report, last_row) as pipe:
+        text = file_blocks(path, data.encoding, report)
+        if layout.is_padded:
+            text = map(without_padding, text)
+        with piped(chain(text, [last_row])) as pipe:
             # No filter here: to plan one, DuckDB would use up the pipe's first rows.
             source = f"(SELECT *, column0 = '{_END}' AS is_end FROM read_csv('{pipe}', {options}))"
             rows = session.copy(select(source), target)

@@ -6,7 +6,7 @@ import io
 import lzma
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -20,6 +20,7 @@ Report = Callable[[int, float], None]
 _DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK_CHARACTERS = 1 << 20
 _ONLY_SPACES = re.compile(r"\n[^\S\n]+(?=\n|\Z)")
+_PADDING = re.compile(r"^ +| +$|(?<= ) +", re.MULTILINE)
 
 
 def decoded(raw: IO[bytes], name: str, encoding: str, errors: str = "strict") -> IO[str]:
@@ -36,12 +37,28 @@ def blocks(text: IO[str]) -> Iterator[str]:
         block = text.read(_BLOCK_CHARACTERS)
 
 
+def without_padding(lines: str) -> str:
+    """Leave one space between the values of columns that were aligned with several."""
+    return _PADDING.sub("", lines)
+
+
+def file_blocks(path: Path, encoding: str, report: Report) -> Iterator[str]:
+    with path.open("rb") as raw:
+        # Bytes of another encoding are passed on, since DuckDB can name their row.
+        text = decoded(raw, path.name, encoding, "surrogateescape")
+        lines, size = 0, path.stat().st_size
+        for block in blocks(text):
+            yield block
+            lines += block.count("\n")
+            report(lines, raw.tell() / size)
+
+
 @contextmanager
-def piped(path: Path, encoding: str, report: Report, ending: str) -> Iterator[Path]:
-    """Yield a pipe that gives the file's text once, so that no second copy of it is on disk."""
+def piped(text: Iterable[str]) -> Iterator[Path]:
+    """Yield a pipe that gives the text once, so that no second copy of it is on disk."""
     reader, writer = os.pipe()
     with ThreadPoolExecutor(1) as thread:
-        feeding = thread.submit(_feed, path, encoding, writer, report, ending)
+        feeding = thread.submit(_feed, text, writer)
         try:
             yield Path(f"/dev/fd/{reader}")
         finally:
@@ -50,13 +67,6 @@ def piped(path: Path, encoding: str, report: Report, ending: str) -> Iterator[Pa
             feeding.result()
 
 
-def _feed(path: Path, encoding: str, writer: int, report: Report, ending: str) -> None:
-    with suppress(BrokenPipeError), os.fdopen(writer, "wb") as pipe, path.open("rb") as raw:
-        # Bytes of another encoding are passed on, since DuckDB can name their row.
-        text = decoded(raw, path.name, encoding, "surrogateescape")
-        lines, size = 0, path.stat().st_size
-        for block in blocks(text):
-            pipe.write(block.encode(errors="surrogateescape"))
-            lines += block.count("\n")
-            report(lines, raw.tell() / size)
-        pipe.write(ending.encode())
+def _feed(text: Iterable[str], writer: int) -> None:
+    with suppress(BrokenPipeError), os.fdopen(writer, "wb") as pipe:
+        pipe.writelines(block.encode(errors="surrogateescape") for block in text)

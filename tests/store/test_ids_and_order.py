@@ -82,10 +82,15 @@ def test_float_and_binary_ids_in_parquet_meet_their_plain_spelling(desk):
     assert desk.load(binary).manifest.data.nodes == 1
 
 
-@pytest.mark.parametrize("retyped", ["7.0", "1.23457E+15"])
-def test_ids_spoiled_by_a_spreadsheet_draw_a_warning(desk, retyped):
-    desk.load(f"src,dst,time\n7,{retyped},1\n")
-    assert f"Warning: ids like '{retyped}'" in desk.said
+def test_whole_ids_that_pandas_saved_as_floats_meet_their_plain_spelling(desk):
+    store = desk.load("src,dst,time\n7,80.0,1\n80,7.0,2\n7.5,v7.0,3\n")
+    assert desk.events(store) == [("7", "80", 1), ("80", "7", 2), ("7.5", "v7.0", 3)]
+
+
+def test_an_id_that_a_spreadsheet_rounded_is_a_bad_row(desk):
+    text = "src,dst,time\n+4912,801885E60,1\n7,1.23457E+15,1\n"
+    assert "row 3: 'dst' is '1.23457E+15'; it was saved as a rounded number" in desk.refusal(text)
+    assert desk.events(desk.load(text, bad_rows="skip")) == [("+4912", "801885E60", 1)]
 
 
 @pytest.mark.parametrize("seed", range(4))

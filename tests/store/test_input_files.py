@@ -23,6 +23,8 @@ POSITIONS = {"src": 0, "dst": 1, "time": 2}
         CLEAN.replace("\n", "\n  \r\n\t\n") + " ",
         " \n" + CLEAN,
         CLEAN.rstrip(),
+        "src  dst time\n  ü    b    1\nb c   2 \n",
+        "src memo dst time\nü  b 1\nb x c 2\n",
         CLEAN + ",,\n",
         "\ufeff" + CLEAN,
         "My bank\n\n" + CLEAN,
