@@ -12,12 +12,13 @@ from distgraph.store.index import (
     direction_of,
     entry_at,
     history_length,
+    lookup,
 )
 
 NEVER = np.iinfo(np.int64).min
 
 
-@njit(cache=True, nogil=True)
+@lookup
 def last_payment(histories: Histories, src: int, dst: int, since: int, before: int) -> int:
     """Return the latest time in [since, before) at which `src` paid `dst`, or NEVER."""
     time = _last_within(histories.tail, src, dst, since, before)
@@ -27,7 +28,7 @@ def last_payment(histories: Histories, src: int, dst: int, since: int, before: i
     return _last_within(base, src, dst, since, before)
 
 
-@njit(cache=True, nogil=True)
+@lookup
 def _last_within(part: Histories | None, src: int, dst: int, since: int, before: int) -> int:
     """Search the base or the tail alone, since each has its own hubs."""
     if part is None:
@@ -48,7 +49,7 @@ def _last_within(part: Histories | None, src: int, dst: int, since: int, before:
     return NEVER
 
 
-@njit(cache=True, nogil=True)
+@lookup
 def _last_between_hubs(payments: np.ndarray, src: int, dst: int, before: int) -> int:
     low, high = 0, len(payments)
     while low < high:

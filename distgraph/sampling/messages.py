@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from distgraph.sampling.neighbours import Links, padding, record
-from distgraph.store.index import Histories, degree, entry_at, event_of, history_length
+from distgraph.store.index import Histories, degree, entry_at, event_of, history_length, lookup
 
 
 @njit(cache=True, nogil=True)
@@ -32,7 +32,7 @@ def latest_messages(
     return links
 
 
-@njit(cache=True, nogil=True)
+@lookup
 def _entries_before_event(histories: Histories, node: int, event: int) -> int:
     low, high = 0, degree(histories, node)
     while low < high:

@@ -1,7 +1,6 @@
 """The stages that make one generation of a store. Each finishes on disk before the next starts."""
 
 import shutil
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -45,7 +44,7 @@ from distgraph.store.reading import Reading, read_input
 from distgraph.store.shards import ShardWriter, fingerprint
 from distgraph.store.sql import read_parquet
 from distgraph.store.store import Store
-from distgraph.store.summary import _listed, describe_node_table
+from distgraph.store.summary import describe_label, describe_node_table
 from distgraph.store.synthetic import SyntheticBank
 from distgraph.store.tgb_set import TgbSet
 from distgraph.store.workspace import Workspace
@@ -178,8 +177,7 @@ class Builder:
                         "or more. Any that first appear after those count as blank."
                     )
         if reading.label:
-            classes = _listed(values[LABEL.name]) or "none"
-            self._progress.say(f"Label: {reading.label}, with the classes {classes}")
+            self._progress.say(describe_label(reading.label, values[LABEL.name]))
         return values
 
     def _number_nodes(self, reading: Reading) -> int:
@@ -276,25 +274,12 @@ class Builder:
 
     @contextmanager
     def _watching(self, task: str, events: int) -> Iterator[None]:
-        """Pass on DuckDB's own estimate, from a thread, since a statement can take minutes."""
-        finished, db = threading.Event(), self._session.db
+        def report(share: float) -> None:
+            self._progress.advance(task, max(1, min(int(events * share), events - 1)), events)
 
-        def watch() -> None:
-            while not finished.wait(0.5):
-                if (percent := db.query_progress()) > 0:
-                    self._progress.advance(
-                        task, max(1, int(events * min(percent, 99) / 100)), events
-                    )
-
-        db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         self._progress.advance(task, 0, events)
-        watcher = threading.Thread(target=watch)
-        watcher.start()
-        try:
+        with self._session.watched(report):
             yield
-        finally:
-            finished.set()
-            watcher.join()
         self._progress.advance(task, events, events)
 
 

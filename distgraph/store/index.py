@@ -27,6 +27,10 @@ ENTRY = np.dtype(
 HUB_DEGREE = 128
 PAYMENT = np.dtype([("src", np.int64), ("dst", np.int64), ("time", np.int64)])
 
+# For kernels that allocate nothing. Numba would otherwise count references to each array at each
+# call, which made reading a store with a tail ten times slower.
+lookup = njit(cache=True, nogil=True, forceinline=True, _nrt=False)
+
 
 class Histories(NamedTuple):
     """A CSR of both directions. Kernels read it only through the functions below."""
@@ -103,7 +107,7 @@ def _span(offsets: np.ndarray, node: int) -> int:
     return offsets[node + 1] - offsets[node]
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@lookup
 def _entry(offsets: np.ndarray, entries: np.ndarray, tail: Any, node: int, position: int) -> Any:
     if tail is None:
         return entries[offsets[node] + position]
@@ -113,12 +117,12 @@ def _entry(offsets: np.ndarray, entries: np.ndarray, tail: Any, node: int, posit
     return tail.entries[tail.offsets[node] + beyond]
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@lookup
 def _tail_degree(tail: Any, node: int) -> int:
     return 0 if tail is None else _span(tail.offsets, node)
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@lookup
 def _tail_offset(tail: Any, node: int) -> int:
     return 0 if tail is None else tail.offsets[node]
 
@@ -133,7 +137,7 @@ def direction_of(link: Any) -> Any:
     return link & 3
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@lookup
 def history_length(histories: Histories, node: int, time: int) -> int:
     """Count the node's entries strictly before `time`: an event must not see its own instant."""
     low, high = 0, degree(histories, node)

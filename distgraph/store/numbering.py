@@ -39,12 +39,13 @@ def number_nodes(
     session: Session, bipartite: bool, known: list[Path], first_node: int, nodes_file: Path
 ) -> int:
     """Write the accounts that the `known` nodes lack as a nodes table, and count them."""
-    sides = _sides(bipartite)
-    accounts = f"""SELECT account_id, side, min(place) AS place FROM (
-        SELECT src AS account_id, '{sides["src"]}' AS side, {_PLACE} AS place FROM added
+    # Where there is one side, it stays out of the keys, which are most of the memory.
+    side, keys = ("side", "account_id, side") if bipartite else ("'both'", "account_id")
+    accounts = f"""SELECT account_id, {side} AS side, min(place) AS place FROM (
+        SELECT src AS account_id, 'src' AS side, {_PLACE} AS place FROM added
         UNION ALL
-        SELECT dst, '{sides["dst"]}', {_PLACE} + 1 FROM added
-    ) GROUP BY account_id, side"""
+        SELECT dst, 'dst', {_PLACE} + 1 FROM added
+    ) GROUP BY {keys}"""
     if known:
         # The store's nodes are read once, and no later join sees those that these events lack.
         # Parquet would round a HUGEINT to a double.
@@ -55,8 +56,8 @@ def number_nodes(
         )
         accounts = "FROM accounts ANTI JOIN met USING (account_id, side)"
     count = session.copy(
-        f"SELECT row_number() OVER (ORDER BY place) + {first_node - 1} AS node, account_id, side "
-        f"FROM ({accounts}) ORDER BY node",
+        f"SELECT row_number() OVER () + {first_node - 1} AS node, account_id, side "
+        f"FROM ({accounts} ORDER BY place)",
         nodes_file,
     )
     met = " UNION ALL FROM met" if known else ""
@@ -70,12 +71,8 @@ def join_nodes(session: Session, bipartite: bool, end: str) -> None:
     session.stage(
         f"with_{end}",
         f"SELECT {rows}.* REPLACE (node AS {end}) FROM {rows} "
-        f"JOIN nodes ON {end} = account_id AND side = '{_sides(bipartite)[end]}'",
+        f"JOIN nodes ON {end} = account_id" + (f" AND side = '{end}'" if bipartite else ""),
     )
-
-
-def _sides(bipartite: bool) -> dict[str, str]:
-    return {"src": "src", "dst": "dst"} if bipartite else {"src": "both", "dst": "both"}
 
 
 def retyped_id(session: Session, nodes_file: Path) -> str | None:

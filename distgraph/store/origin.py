@@ -9,15 +9,16 @@ from typing import Any, Self
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.store.downloads import downloaded
-from distgraph.store.inputs import _sha256 as sha256_of
-from distgraph.store.inputs import find_files, first_change
+from distgraph.store.inputs import find_files, first_change, sha256_of
 from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord, Manifest, Source
 from distgraph.store.options import DataOptions
+from distgraph.store.partitions import partition_values
+from distgraph.store.pruning import prune
 from distgraph.store.tgb_set import find_tgb_files
 
 # Files are compared by content instead of by path, which may hold credentials.
-_NOT_SHAPING = {"path", "url", "node_table", "memory_gb"}
+_NOT_SHAPING = {"path", "url", "query", "filter", "node_table", "memory_gb"}
 # These choose among the rows of one input. Later files inherit every other option.
 _NOT_INHERITED = {"since", "until"}
 
@@ -45,14 +46,14 @@ class Origin:
         if data.tgb:
             files = find_tgb_files(data.tgb, data.path, store, progress)
         elif data.path:
-            files = find_files(data.path, store)
+            files = prune(find_files(data.path, store), data, progress)
         elif data.url:
             files = find_files(str(downloaded(data.url, progress)), store, "data.url")
         return cls(data, store, files, node_files)
 
     @property
     def shaping_options(self) -> dict[str, Any]:
-        unused = _NOT_SHAPING | ({"seed"} if self.files else set())
+        unused = _NOT_SHAPING | {"bad_rows"} | ({"seed"} if self.files else set())
         return self.data.model_dump(mode="json", exclude=unused, exclude_defaults=True)
 
     @property
@@ -69,7 +70,7 @@ class Origin:
             source = "the synthetic bank" if manifest.synthetic else records[0].name
             raise mismatch(self.store, f"it was made from {source}")
         stamps = {(record.name, record.stamp): at for at, record in enumerate(records)}
-        contents = {record.sha256: at for at, record in enumerate(records)}
+        contents = {_content(record.name, record.sha256): at for at, record in enumerate(records)}
         held, unknown = set(), []
         for file in self.files:
             with file.explaining_failure("read it"):
@@ -83,7 +84,7 @@ class Origin:
         new: dict[str, Location] = {}
         for file, size in unknown:
             with file.explaining_failure("read it"):
-                content = sha256_of(file) if sizes[size] > 1 else str(file)
+                content = _content(str(file), sha256_of(file)) if sizes[size] > 1 else str(file)
             if content in contents:
                 held.add(contents[content])
             elif content in new:
@@ -154,3 +155,8 @@ class Origin:
                 was, wanted = (options.get(name, "its default") for options in (before, now))
                 return f"with data.{name} set to {was}, not {wanted}"
         return None
+
+
+def _content(name: str, sha256: str) -> str:
+    """A partition's folders stand for columns, so equal bytes in another one are other rows."""
+    return f"{sha256} {sorted(partition_values(name).items())}"

@@ -140,6 +140,19 @@ def test_a_file_is_added_once_whatever_its_name(desk):
     assert desk.ingest(folder).index.time.tolist() == [1, 2, 3, 4, 5]
 
 
+def test_equal_files_in_different_partitions_are_different_events(desk):
+    store = desk.ingest(desk.write("src,dst\na,b\n", "input/time=1/part.csv"))
+    desk.write("src,dst\na,b\n", "input/time=2/part.csv")
+    assert desk.append(store, desk.folder / "input").index.time.tolist() == [1, 2]
+
+
+def test_a_later_file_is_read_as_the_first_one_settled(desk):
+    store = desk.load("src;dst;time;amount\na;b;25/03/2024;1,5\n")
+    store = desk.append(store, "src;dst;time;amount\na;b;02/04/2024;1.000\n")
+    assert desk.events(store)[1][3] == 1000
+    assert store.format_time(store.index.time[1]) == "2024-04-02T00:00:00Z"
+
+
 def test_input_that_changed_after_ingest_is_refused_and_never_reused(desk):
     store = desk.load(TEXT)
     for changed in (TEXT.replace("5", "7"), TEXT + "a,c,9,1,card\n"):

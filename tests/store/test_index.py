@@ -2,7 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distgraph.store.index import RECEIVED, SENT, history_length
+from distgraph.sampling.meetings import NEVER, last_payment
+from distgraph.store import history_builder
+from distgraph.store.index import HUB_DEGREE, RECEIVED, SENT, history_length
 from distgraph.store.index_builder import subset
 from graphs import history_of, index_of, streams
 
@@ -45,3 +47,27 @@ def test_a_subset_is_the_index_of_the_kept_events(events):
     expected = index_of(events[::2], numbers=amounts[::2])
     for name in ("src", "dst", "time", "numbers", "offsets", "entries", "destinations"):
         np.testing.assert_array_equal(getattr(part, name), getattr(expected, name))
+
+
+def skewed_events(count, nodes):
+    ends = (np.random.default_rng(0).random((2, count)) ** 4 * nodes).astype(int)
+    return np.column_stack([*ends, np.arange(count) // 50])
+
+
+def test_histories_are_in_order_over_many_buckets_and_in_a_node_that_exceeds_one():
+    events = skewed_events(600_000, 100)
+    index, (src, dst, _) = index_of(events, 100), events.T
+    assert np.diff(index.offsets).max() > history_builder.ENTRIES_PER_BUCKET
+    node, event = np.r_[src, dst[src != dst]], np.r_[: len(src), np.flatnonzero(src != dst)]
+    np.testing.assert_array_equal(index.entries["link"] >> 2, event[np.lexsort((event, node))])
+
+
+def test_payments_between_hubs_are_found_as_by_a_scan():
+    events = skewed_events(3000, 40)
+    index, (src, dst, time) = index_of(events, 40), events.T
+    assert 2 < (np.diff(index.offsets) > HUB_DEGREE).sum() < 38
+    for sender, recipient in np.ndindex(40, 40):
+        times = time[(src == sender) & (dst == recipient)]
+        for since, before in ((NEVER, 99), (NEVER, 0), (10, 30), (25, 26)):
+            expected = times[(times >= since) & (times < before)].max(initial=NEVER)
+            assert last_payment(index.histories, sender, recipient, since, before) == expected

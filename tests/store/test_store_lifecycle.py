@@ -192,7 +192,7 @@ def test_ctrl_c_during_a_statement_is_an_ordinary_interrupt(tmp_path):
     def run_until_interrupted():
         with open_session(tmp_path, 1) as session:
             threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-            session.rows("SELECT sum(range) FROM range(100_000_000_000)")
+            session.rows("SELECT sum(range) FROM range(2_000_000_000)")
 
     # A job started in the background inherits an ignored SIGINT.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -103,3 +103,15 @@ def test_memory_does_not_grow_with_the_bank(tmp_path, monkeypatch):
 
     monkeypatch.setattr(synthetic, "_CHUNK", 2048)
     assert peak(200_000) < 1.5 * peak(10_000)
+
+
+def test_a_bank_may_have_a_hub_and_dates_and_go_on_past_its_events(desk):
+    bank = SyntheticBank(5000, hub_share=0.3, events_per_day=1000)
+    bank.write_period(desk.folder / "year.parquet", 0, 5000)
+    bank.write_period(desk.folder / "later.parquet", 5000, 6000)
+    store = desk.ingest(desk.folder / "year.parquet")
+    assert store.index.node_count == 500
+    assert 0.3 < np.diff(store.index.offsets).max() / 5000 < 0.5
+    index = desk.append(store, desk.folder / "later.parquet").index
+    assert np.bincount((index.time - index.time[0]) // 86_400).tolist() == [1000] * 6
+    assert index.node_count > 500
