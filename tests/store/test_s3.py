@@ -135,7 +135,10 @@ def test_a_broken_upload_resumes_without_sending_a_file_twice(desk, s3, monkeypa
 def test_a_damaged_object_is_named(desk, s3):
     store = desk.load(TEXT, store=f"{s3}/store")
     shutil.rmtree(desk.folder / "cache")
-    (shard,), ((entries, _),) = store.manifest.parts("events"), store.manifest.arrays["entries"].pieces
+    (shard,), ((entries, _),) = (
+        store.manifest.parts("events"),
+        store.manifest.arrays["entries"].pieces,
+    )
     files().pipe_file(f"{store.url}/{entries}", bytes(4 * 32))
     with pytest.raises(DistgraphError, match=f"{entries}: .*altered"):
         _ = Store.open(store.url).index
