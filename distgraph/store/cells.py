@@ -7,8 +7,9 @@ It leaves two views. `cells` has every row: position, src, dst, time, label, fea
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from distgraph.errors import DistgraphError
 from distgraph.progress import SILENT, Progress
@@ -22,6 +23,7 @@ from distgraph.store.sql import Session, literal, read_parquet
 from distgraph.store.tables import Table, explaining_read_errors, open_table
 
 ROW_BITS = 40
+_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,16 @@ class Cells:
         return " + ".join(self.table.columns[position] for position in positions)
 
     def sample(self, cell: str) -> list[str]:
-        query = f"SELECT {cell} FROM linked WHERE {cell} IS NOT NULL LIMIT 1000"
+        """Return the cell's first values that are not blank."""
+        if None not in self._head[cell]:
+            return self._head[cell]
+        query = f"SELECT {cell} FROM linked WHERE {cell} IS NOT NULL LIMIT {_SAMPLE_ROWS}"
         return [text for (text,) in self.session.rows(query)]
+
+    @cached_property
+    def _head(self) -> dict[str, list[Any]]:
+        """One query for all, since each takes long to plan on a wide table."""
+        return self.session.db.sql(f"FROM linked LIMIT {_SAMPLE_ROWS}").to_arrow_table().to_pydict()
 
     def has(self, condition: str) -> bool:
         return bool(self.session.rows(f"SELECT 1 FROM linked WHERE {condition} LIMIT 1"))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import compress
 
 from distgraph.store.cells import Cells
 from distgraph.store.columns import known_as_category
@@ -35,6 +36,7 @@ def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
     features, taken = [], {"src", "dst", "time"}
     if cells.roles.label:
         taken.add(LABEL.name)
+    in_doubt = set() if data.decimal else _cells_in_doubt(cells)
     for number, position in enumerate(cells.roles.features):
         cell, name = f"feature{number}", cells.name([position])
         # Features are columns of the shards, where names must differ in more than case.
@@ -48,12 +50,12 @@ def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
         if is_category:
             features.append(Feature(name, cell, True, cell, f"{cell} IS NULL"))
         else:
-            features.append(_number(cells, name, cell, data.decimal))
+            mark = _proven_mark(cells, name, cell) if cell in in_doubt else _seen_point(cells, cell)
+            features.append(_number(name, cell, data.decimal or mark))
     return features
 
 
-def _number(cells: Cells, name: str, cell: str, decimal: str | None) -> Feature:
-    known = decimal or _decimal_mark(cells, name, cell)
+def _number(name: str, cell: str, known: str | None) -> Feature:
     decimal = known or "."
     digits = f"regexp_replace({_signed(cell)}, {literal(_group_marks(decimal))}, '', 'g')"
     parsed = f"try_cast(replace({digits}, ',', '.') AS DOUBLE)"
@@ -67,13 +69,25 @@ def _number(cells: Cells, name: str, cell: str, decimal: str | None) -> Feature:
     return Feature(name, cell, False, value, is_blank, f"a number like 1234{decimal}56", known)
 
 
-def _decimal_mark(cells: Cells, name: str, cell: str) -> str | None:
+def _has_doubtful_mark(cells: Cells, cell: str) -> str:
+    """A point is in doubt only beside a comma, or in the files of decimal-comma locales."""
+    return f"regexp_matches({cell}, '{'[.,]' if cells.table.separator == ';' else ','}')"
+
+
+def _cells_in_doubt(cells: Cells) -> set[str]:
+    names = [f"feature{number}" for number in range(len(cells.roles.features))]
+    tests = "".join(f", bool_or({_has_doubtful_mark(cells, cell)})" for cell in names)
+    _, *found = cells.session.row(f"SELECT count(*){tests} FROM linked")
+    return set(compress(names, found))
+
+
+def _seen_point(cells: Cells, cell: str) -> str | None:
+    return "." if any(map(_DECIMAL_POINT.search, cells.sample(cell))) else None
+
+
+def _proven_mark(cells: Cells, name: str, cell: str) -> str:
     """Let values like 1,000,000 or 12,5 settle it. 1,234 alone could be either."""
-    # A point is in doubt only beside a comma, or in the files of decimal-comma locales.
-    marks = "[.,]" if cells.table.separator == ";" else ","
-    doubtful = f"regexp_matches({cell}, '{marks}')"
-    if not cells.has(doubtful):
-        return "." if any(_DECIMAL_POINT.search(text) for text in cells.sample(cell)) else None
+    doubtful = _has_doubtful_mark(cells, cell)
     point, comma = _fits(cell, "."), _fits(cell, ",")
     only_point, only_comma, either = cells.session.row(
         "SELECT count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point), "

@@ -43,6 +43,13 @@ def test_accounts_first_seen_after_training_change_no_scaler_or_input(desk, monk
     assert inputs[2:].tolist() == [[-1] * 4] * 2  # none of the known values
 
 
+def test_the_model_sees_the_training_mean_for_an_absent_account(desk):
+    store = desk.load(EVENTS, **options(desk))
+    scales = fit_scales(store.index, 3, store.node_features, 1.0)
+    inputs = Features(scales, store.node_features).nodes(np.arange(4))
+    assert inputs[:, 0].tolist() == pytest.approx([1, -1, 0, 0])
+
+
 def test_without_a_table_nodes_have_no_features(desk):
     assert desk.load(EVENTS).node_features.shape == (4, 0)
 

@@ -82,6 +82,14 @@ def test_training_takes_tables_and_saves_none_in_its_configuration(tmp_path):
     assert not Path(saved.data.path).exists()
 
 
+def test_training_never_reuses_a_store_whose_input_has_changed(desk):
+    store = desk.load(TEXT).url
+    changed = pa.table(COLUMNS | {"amount": [9, 9]})
+    for data in (desk.write(TEXT.replace("1.5", "9")), changed):
+        with pytest.raises(DistgraphError, match="this store does not match"):
+            distgraph.train(data=data, store=store, out=desk.folder / "run", quiet=True)
+
+
 def test_a_query_may_join_and_filter_and_its_text_is_never_saved(desk, ingest):
     payments, big = desk.write(pa.table(COLUMNS), "p.parquet"), 2**100 + 1
     query = f"""SET VARIABLE password = 'hunter2';
