@@ -39,7 +39,6 @@ class CsvLayout:
     header: bool
     columns: list[str]
     is_jodie: bool
-    has_multiline_values: bool
     is_padded: bool  # with spaces that align the columns
 
 
@@ -58,8 +57,7 @@ def find_layout(session: Session, path: Path, name: str, data: DataOptions) -> C
         values = max(median_low(map(len, head[title_lines + 1 :] or [first])), len(first))
         first[-1:] = [f"feature_{number}" for number in range(values - len(first) + 1)]
     columns = [title if header and title else f"column{at}" for at, title in enumerate(first)]
-    multiline = any(line.count('"') % 2 for line in lines[title_lines:])
-    return CsvLayout(separator, title_lines, header, columns, is_jodie, multiline, is_padded)
+    return CsvLayout(separator, title_lines, header, columns, is_jodie, is_padded)
 
 
 def _head(path: Path, name: str, data: DataOptions) -> list[str]:

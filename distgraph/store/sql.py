@@ -16,6 +16,7 @@ from distgraph.errors import DistgraphError
 _GB_PER_THREAD = 0.25
 # One of them is a whole row group, so a wide table needs short groups.
 _CELLS_PER_ROW_GROUP = 1 << 19
+_STAGED_CELLS_PER_GB = 1 << 18
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
@@ -44,6 +45,7 @@ def read_parquet(*paths: Path) -> str:
 class Session:
     db: duckdb.DuckDBPyConnection
     scratch: Path
+    gb_per_thread: float
 
     def rows(self, query: str) -> list[Any]:
         return self.db.execute(query).fetchall()
@@ -53,7 +55,10 @@ class Session:
 
     def copy(self, query: str, path: Path, in_order: bool = True) -> int:
         """Write a query's rows to Parquet, and return their count."""
-        rows = _CELLS_PER_ROW_GROUP // len(self.db.sql(query).columns)
+        cells = _CELLS_PER_ROW_GROUP
+        if not in_order:  # a join that spills leaves the writer little memory
+            cells = min(cells, int(_STAGED_CELLS_PER_GB * self.gb_per_thread))
+        rows = cells // len(self.db.sql(query).columns)
         # Left to itself, DuckDB gives up the order wherever it plans a join, as for a long IN.
         options = f"FORMAT parquet, ROW_GROUP_SIZE {rows}, PRESERVE_ORDER {in_order}"
         return self.row(f"COPY ({query}) TO {literal(path)} ({options})")[0]
@@ -97,13 +102,13 @@ def open_session(scratch: Path, memory_gb: float) -> Iterator[Session]:
         "temp_directory": str(scratch / "spill"),
     }
     with duckdb.connect(config=settings) as db:
-        session = Session(db, scratch)
-        (cores,) = session.row("SELECT current_setting('threads')")
-        db.execute(f"SET threads = {min(cores, int(memory_gb / _GB_PER_THREAD))}")
+        [(cores,)] = db.execute("SELECT current_setting('threads')").fetchall()
+        threads = min(cores, int(memory_gb / _GB_PER_THREAD))
+        db.execute(f"SET threads = {threads}")
         db.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
         db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         try:
-            yield session
+            yield Session(db, scratch, memory_gb / threads)
         except duckdb.OutOfMemoryException as error:
             raise DistgraphError(
                 f"Ingest ran out of memory, or of disk in {scratch}. Raise data.memory_gb from "

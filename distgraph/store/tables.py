@@ -5,7 +5,7 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -117,8 +117,6 @@ def read_fault(complaint: str) -> str:
         return _OPEN_QUOTE
     if "Maximum line size" in complaint:
         return LONG_ROW
-    if "Parallel CSV Reader" in complaint:
-        return "quoted values with line breaks hide where its rows start. Set data.bad_rows=skip."
     return f"cannot be read as CSV or Parquet. {complaint.splitlines()[0]}"
 
 
@@ -151,17 +149,14 @@ def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
     layout = find_layout(session, path, name, data)
     types = ", ".join(f"column{at}: 'VARCHAR'" for at in range(len(layout.columns)))
     first_row = layout.title_lines + layout.header + 1
-    # Threads that start within a value with line breaks can mistake it for rows.
-    parallel = not layout.has_multiline_values and data.bad_rows == "stop"
     options = (
         f"auto_detect = false, columns = {{{types}}}, delim = {literal(layout.separator)}, "
         f"quote = '\"', escape = '\"', comment = '', skip = {layout.title_lines}, "
         f"header = {layout.header}, max_line_size = {MAX_LINE_BYTES}, "
-        f"buffer_size = {2 * MAX_LINE_BYTES}, parallel = {parallel}, "
-        f"store_rejects = {data.bad_rows == 'skip'}"
+        f"buffer_size = {2 * MAX_LINE_BYTES}, store_rejects = {data.bad_rows == 'skip'}"
     )
 
-    def copy(select: Select, target: Path, report: Report) -> int:
+    def read(select: Select, target: Path, report: Report, parallel: bool) -> int:
         # A lone thread stops without a word at an open quote, so a last row must prove the end.
         last_row = f"\n{_END}{layout.separator * (len(layout.columns) - 1)}\n"
         text = file_blocks(path, data.encoding, report)
@@ -169,11 +164,20 @@ def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
             text = map(without_padding, text)
         with piped(chain(text, [last_row])) as pipe:
             # No filter here: to plan one, DuckDB would use up the pipe's first rows.
-            source = f"(SELECT *, column0 = '{_END}' AS is_end FROM read_csv('{pipe}', {options}))"
+            reader = f"read_csv({literal(pipe)}, {options}, parallel = {parallel})"
+            source = f"(SELECT *, column0 = '{_END}' AS is_end FROM {reader})"
             rows = session.copy(select(source), target)
         if not session.rows(f"SELECT 1 FROM {read_parquet(target)} WHERE is_end"):
             raise DistgraphError(f"{name}, row {first_row + rows}: {_OPEN_QUOTE}")
         return rows - 1
+
+    def copy(select: Select, target: Path, report: Report) -> int:
+        # A thread that starts within a value with line breaks can take it for faulty rows. So
+        # only a lone thread, which is slower and spills the text, may find fault.
+        if data.bad_rows == "stop":
+            with suppress(duckdb.InvalidInputException, duckdb.NotImplementedException):
+                return read(select, target, report, parallel=True)
+        return read(select, target, report, parallel=False)
 
     return Table(
         name,
