@@ -84,6 +84,3 @@ def sha256_of(file: Location) -> str:
         while block := stream.read(1 << 22):
             digest.update(block)
     return digest.hexdigest()
-
-
-_sha256 = sha256_of
