@@ -20,6 +20,8 @@ from distgraph.store.sql import Session
 from distgraph.store.store import Store
 from distgraph.store.time_scale import TimeScale
 
+_FEW_EVENTS = 100
+
 Columns = dict[str, np.ndarray]  # arrays with a row for each event, by their names in the store
 
 
@@ -89,28 +91,37 @@ def _stored_time(session: Session, scale: TimeScale, stored: TimeScale, root: Lo
 
 def guard_against_repeats(parent: Store, added: Columns, progress: Progress) -> None:
     """Two payments can be equal, but not all those of a period: that is an overlapping export."""
-    stored, time = {name: parent.array(name) for name in added}, added["time"]
-    overlap, repeated = _between(stored["time"], time[0], time[-1]), 0
-    for block in blocks(overlap.stop, overlap.start):
-        keys, is_repeated = _keys(stored, block), np.zeros(block.stop - block.start, bool)
-        meanwhile = _between(time, *stored["time"][block][[0, -1]])
-        for part in blocks(meanwhile.stop, meanwhile.start):
-            theirs = np.sort(_keys(added, part))
-            is_repeated |= theirs.take(np.searchsorted(theirs, keys), mode="clip") == keys
-        repeated += int(is_repeated.sum())
-    if repeated > 1 and repeated >= min(overlap.stop - overlap.start, len(time)):
-        first, last = (
-            parent.format_time(stored["time"][at]) for at in (overlap.start, overlap.stop - 1)
-        )
+    period = _between(parent.array("time"), added["time"][0], added["time"][-1])
+    stored = {name: parent.array(name)[period] for name in added}
+    recurring = _count_among(stored, added)
+    if not recurring:
+        return
+    first, last = stored["time"][[0, -1]]
+    covers_period = recurring == len(stored["time"])
+    adds_nothing = _count_among(added, stored) == len(added["time"])
+    # A stream may be cut inside an instant that holds a few equal events.
+    is_chance = first == last and recurring < _FEW_EVENTS and not (covers_period and adds_nothing)
+    if (covers_period or adds_nothing) and recurring > 1 and not is_chance:
         raise DistgraphError(
-            f"{Location.of(parent.url)}: the new input repeats {repeated:,} events that the store "
-            f"holds, from {first} to {last}, and appending would count them twice. Leave those "
-            "rows out, for instance with data.since."
+            f"{Location.of(parent.url)}: the new input repeats {recurring:,} events that the store "
+            f"holds, from {parent.format_time(first)} to {parent.format_time(last)}, and appending "
+            "would count them twice. Leave those rows out, for instance with data.since. If they "
+            "did happen twice, ingest all the files into a new store."
         )
-    if repeated:
-        progress.say(
-            f"Warning: {repeated:,} stored event(s) recur in the new input. Both are kept."
-        )
+    progress.say(f"Warning: {recurring:,} stored event(s) recur in the new input. Both are kept.")
+
+
+def _count_among(events: Columns, others: Columns) -> int:
+    """Count the events that equal one of the others. Both are in time order."""
+    count = 0
+    for block in blocks(len(events["time"])):
+        keys, is_among = _keys(events, block), np.zeros(block.stop - block.start, bool)
+        meanwhile = _between(others["time"], *events["time"][block][[0, -1]])
+        for part in blocks(meanwhile.stop, meanwhile.start):
+            theirs = np.sort(_keys(others, part))
+            is_among |= theirs.take(np.searchsorted(theirs, keys), mode="clip") == keys
+        count += int(is_among.sum())
+    return count
 
 
 def merge(draft: Draft, parent: Store, added: Columns) -> int:

@@ -36,7 +36,6 @@ from distgraph.store.numbering import (
     join_nodes,
     list_values,
     number_nodes,
-    retyped_id,
     sorted_events,
 )
 from distgraph.store.origin import Origin, mismatch
@@ -184,11 +183,6 @@ class Builder:
         known, file = self._parent.paths(NODES) if self._parent else [], self.draft.part(NODES)
         with self._watching("Numbering accounts", reading.events):
             count = number_nodes(self._session, reading.bipartite, known, self._before.nodes, file)
-        if account_id := retyped_id(self._session, file):
-            self._progress.say(
-                f"Warning: ids like {account_id!r} were saved as numbers, which can split or merge "
-                "accounts. Export them as text."
-            )
         return self._before.nodes + count
 
     def _join(self, reading: Reading, end: str) -> None:

@@ -30,11 +30,11 @@ def sound_path(file: Location, expected: StoredFile) -> Path:
     """Return where this machine has the file, unaltered: in place, or in the cache if remote."""
     if file.is_local:
         with file.explaining_failure("read it"):
-            require_sound(file, _fault(Path(file.path), expected))
+            require_sound(file, fault_of(Path(file.path), expected))
         return Path(file.path)
     copy = cached_path(expected)
     with file.explaining_failure(f"copy it to {copy.parent}"), locked(copy.parent):
-        if _fault(copy, expected):
+        if fault_of(copy, expected):
             partial = copy.with_name("partial")
             try:
                 with suppress(FileNotFoundError):
@@ -74,7 +74,7 @@ def vouch_for(path: Path, stored: StoredFile) -> None:
         _keep(_receipt(path, stored))
 
 
-def _fault(path: Path, expected: StoredFile) -> str | None:
+def fault_of(path: Path, expected: StoredFile) -> str | None:
     if not path.is_file():
         return difference(None, expected)
     if (size := path.stat().st_size) != expected.size:

@@ -37,7 +37,7 @@ def reserve(path: Path, size: int) -> None:
     """Writing to a mapped file on a full disk kills the process, with no error to catch."""
     free = shutil.disk_usage(path.parent).free
     if free < size:
-        shortage = f"a file needs {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free"
+        shortage = f"a file needs {size / 1e6:,.0f} MB, and {free / 1e6:,.0f} MB are free"
         raise OSError(errno.ENOSPC, f"no space is left in {path.parent}: {shortage}")
     with path.open("r+b") as file:
         if size and hasattr(os, "posix_fallocate"):

@@ -75,15 +75,6 @@ def join_nodes(session: Session, bipartite: bool, end: str) -> None:
     )
 
 
-def retyped_id(session: Session, nodes_file: Path) -> str | None:
-    """Find an id like 7.0 or 1.2E+15, which some program has taken for a number."""
-    found = session.rows(
-        f"SELECT account_id FROM {read_parquet(nodes_file)} "
-        r"WHERE regexp_full_match(account_id, '\d+\.0|\d[.,]\d+[eE]\+\d+') LIMIT 1"
-    )
-    return found[0][0] if found else None
-
-
 def sorted_events(
     session: Session, features: list[Feature], values: dict[str, list[str]]
 ) -> pa.RecordBatchReader:

@@ -1,6 +1,7 @@
 """One generation of a store, opened for reading. Trainers import this, so it has no DuckDB."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -43,9 +44,9 @@ class Store:
         index = TemporalIndex(**arrays)
         if manifest.indexed_events == index.event_count:
             return index
-        base = manifest.files[manifest.arrays["entries"].pieces[0][0]].checksum
-        key = f"{manifest.format_version}-{manifest.fingerprint}"
-        return replace(index, tail=cached_tail(index, manifest.indexed_events, base, key))
+        root = Location.of(self.url)
+        tail = cached_tail(index, manifest.indexed_events, root, manifest.fingerprint)
+        return replace(index, tail=tail)
 
     @cached_property
     def labels(self) -> np.ndarray | None:
@@ -111,13 +112,16 @@ class Store:
                 self.path(name)
             return
         with root.explaining_failure("check it"):
-            listed = root.fs.find(root.path, detail=True)
+            sizes = {
+                path: info["size"] for path, info in root.fs.find(root.path, detail=True).items()
+            }
             for name, expected in files.items():
                 file, found = root / name, None
-                if file.path in listed:
-                    # A web server's listing has no sizes.
-                    size = listed[file.path]["size"]
-                    found = expected if size is None else expected.model_copy(update={"size": size})
+                with suppress(FileNotFoundError):
+                    size = sizes.get(file.path) or file.fs.size(
+                        file.path
+                    )  # a web server lists none
+                    found = expected.model_copy(update={"size": size})
                 if found == expected and read_all:
                     found = describe_file(file)
                 require_sound(file, difference(found, expected))

@@ -5,34 +5,45 @@ from pathlib import Path
 
 import numpy as np
 from numba import njit
+from pydantic import TypeAdapter
 
 from distgraph.store.history_builder import build_histories
 from distgraph.store.index import Histories, TemporalIndex, degree, history_length, map_npy
-from distgraph.store.location import Location, cache_folder, flush, locked
+from distgraph.store.integrity import checksum_of_bytes, describe_file, fault_of
+from distgraph.store.location import Location, cache_folder, locked
+from distgraph.store.manifest import FORMAT_VERSION, StoredFile
 from distgraph.store.mapped_files import npy_files
 
 _ARRAYS = ("offsets", "entries", "hub_payments")
+_LISTING = TypeAdapter(dict[str, StoredFile])
 
 
-def cached_tail(base: TemporalIndex, start: int, base_key: str, key: str) -> Histories:
-    """Return the tail for the events from `start` on. The cache keeps one for each base."""
-    folder = cache_folder(f"tail-{base_key}")
+def cached_tail(base: TemporalIndex, start: int, store: Location, fingerprint: str) -> Histories:
+    """Return the tail for the events from `start` on. The cache keeps one for each store."""
+    folder = cache_folder(f"tail-{checksum_of_bytes(str(store).encode())}")
+    listing = folder / f"{FORMAT_VERSION}-{fingerprint}-{start}.json"
     with Location.of(folder).explaining_failure("index the appended events"), locked(folder):
-        if not (folder / key).exists():
-            for other in folder.iterdir():
-                shutil.rmtree(other)  # whoever has it mapped keeps it
-            (folder / "partial").mkdir()
-            build_tail(base, start, folder / "partial")
-            flush(*(folder / "partial").iterdir())
-            (folder / "partial").rename(folder / key)
-        return Histories(*(map_npy(folder / key, name) for name in _ARRAYS))
+        if not _is_sound(listing):
+            for path in folder.iterdir():  # whoever has one mapped keeps it
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+            _build_tail(base, start, folder)
+            files = {path.name: describe_file(Location.of(path)) for path in folder.iterdir()}
+            listing.write_bytes(_LISTING.dump_json(files))
+        return Histories(*(map_npy(folder, name) for name in _ARRAYS))
 
 
-def build_tail(base: TemporalIndex, start: int, folder: Path) -> Histories:
+def _is_sound(listing: Path) -> bool:
+    try:
+        files = _LISTING.validate_json(listing.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return False
+    return not any(fault_of(listing.parent / name, stored) for name, stored in files.items())
+
+
+def _build_tail(base: TemporalIndex, start: int, folder: Path) -> None:
     stream = base.src[start:], base.dst[start:], base.time[start:]
     tail = build_histories(*stream, base.node_count, npy_files(folder), folder)
     _continue_from(base.histories, start, base.time[start - 1], tail.entries)
-    return tail
 
 
 @njit(cache=True, nogil=True)

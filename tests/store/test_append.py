@@ -182,10 +182,18 @@ def test_an_export_that_overlaps_the_store_is_refused_until_it_is_cut(desk):
     assert desk.append(store, overlapping, since=4).index.time.tolist() == [1, 2, 3, 4]
 
 
-def test_a_payment_that_is_made_twice_is_kept_twice(desk):
-    store = desk.append(desk.load(TEXT), HEADER + "c,a,3,7,card\na,d,4,1,card\n")
-    assert store.index.time.tolist() == [1, 2, 3, 3, 4]
-    assert "1 stored event(s) recur" in desk.said
+def test_a_payment_that_is_made_again_is_kept_again(desk):
+    again = "c,a,3,7,card\n"
+    store = desk.append(desk.load(TEXT + again), HEADER + again + "a,d,4,1,card\n")
+    assert store.index.time.tolist() == [1, 2, 3, 3, 3, 4]
+    assert "2 stored event(s) recur" in desk.said
+
+
+def test_exports_by_date_that_share_a_whole_day_are_refused(desk):
+    day = "".join(f"a,n{number},2024-03-02\n" for number in range(100))
+    store = desk.load(f"src,dst,time\na,b,2024-03-01\n{day}")
+    with pytest.raises(DistgraphError, match="repeats 100 events"):
+        desk.append(store, f"src,dst,time\n{day}a,b,2024-03-03\n")
 
 
 def test_new_files_inherit_options_and_encodings(desk):

@@ -167,3 +167,12 @@ def test_a_large_file_is_read_again_only_once_it_has_been_written(desk, monkeypa
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(DistgraphError, match="altered"):
         _ = Store.open(store.url).index
+
+
+def test_a_damaged_tail_in_the_cache_is_built_again(desk, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(desk.folder / "cache"))
+    store = desk.append(desk.load(TEXT + MORE.removeprefix(HEADER)), HEADER + "a,e,6,1,card\n")
+    expected = store.index.tail.entries.tolist()
+    (entries,) = (desk.folder / "cache").rglob("entries.npy")
+    entries.write_bytes(entries.read_bytes()[:-8] + b"damaged!")
+    assert Store.open(store.url).index.tail.entries.tolist() == expected
