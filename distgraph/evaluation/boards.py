@@ -13,6 +13,7 @@ from distgraph.evaluation.metrics import (
     bin_of,
     of_histogram,
     of_scores,
+    precision_recall,
     reciprocal_ranks,
 )
 from distgraph.sampling.candidates import HISTORICAL, NEGATIVE, POSITIVE, RANKED, Candidates
@@ -51,9 +52,9 @@ def _tallies(split: str, shape: tuple[int, ...], dtype: type) -> dict[str, np.nd
 class PooledBoard:
     """Pools every score of a split, in memory that does not grow with it."""
 
-    def __init__(self, split: str, known_nodes: int) -> None:
-        """Nodes from number `known_nodes` on have no training event."""
-        self._split, self._known_nodes = split, known_nodes
+    def __init__(self, split: str, known: np.ndarray) -> None:
+        """`known` is bool [N]: whether each node has a training event."""
+        self._split, self._known = split, known
         self._histograms = _tallies(split, (2, BINS), np.int64)
         self._ranks = _tallies(split, (2,), np.float64)  # the sum of 1 / rank, and the count
 
@@ -83,7 +84,7 @@ class PooledBoard:
 
         slices = {"": (events_with(positive), NEGATIVE)}
         if self._split == "test" and pairs.met is not None:
-            new_node = np.maximum(pairs.src, pairs.dst) >= self._known_nodes
+            new_node = ~(self._known[pairs.src] & self._known[pairs.dst])
             slices["_new_nodes"] = events_with(positive & new_node), NEGATIVE
             # The negative must be a stranger too, or the rule "never met" would separate them.
             slices["_new_pairs"] = ~events_with(pairs.met & (pairs.slot <= NEGATIVE)), NEGATIVE
@@ -91,12 +92,17 @@ class PooledBoard:
         return slices
 
     def summary(self, total: Total) -> dict[str, Metrics]:
-        metrics = {key: of_histogram(*total(counts)) for key, counts in self._histograms.items()}
+        metrics, curves = {}, {}
+        for key, own in self._histograms.items():
+            counts = total(own)
+            metrics[key] = of_histogram(*counts)
+            if key in ("test", "baseline") and metrics[key]["ap"] is not None:
+                curves[key] = precision_recall(*counts)
         for key, ranks in self._ranks.items():
             reciprocal, sample = total(ranks)
             if sample:
                 metrics[key] |= {"mrr": float(reciprocal / sample), "ranked_events": int(sample)}
-        return metrics
+        return metrics | ({"precision_recall": curves} if curves else {})
 
 
 class BatchedBoard:

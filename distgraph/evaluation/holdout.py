@@ -5,17 +5,17 @@ from functools import partial
 from distgraph.evaluation.boards import PooledBoard
 from distgraph.evaluation.programme import Draft, Exam, Programme
 from distgraph.sampling.candidates import EvaluationCandidates
+from distgraph.sampling.scales import training_nodes
 
 
 def holdout(draft: Draft) -> Programme:
     config, index = draft.config, draft.store.index
     train_end, validation_end = draft.cuts
     draft.add_stream("all")
-    # Nodes are numbered by first appearance.
-    known_nodes = 1 + int(max(index.src[:train_end].max(), index.dst[:train_end].max()))
+    known = training_nodes(index, train_end)
 
     def exam(split: str, candidates: EvaluationCandidates) -> Exam:
-        return Exam(draft.part("all", split, candidates), partial(PooledBoard, split, known_nodes))
+        return Exam(draft.part("all", split, candidates), partial(PooledBoard, split, known))
 
     validation = exam("validation", EvaluationCandidates(config.seed, validation_end))
     test = exam(

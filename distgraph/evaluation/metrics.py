@@ -9,6 +9,7 @@ Metrics = dict[str, Any]
 # Bins are 1/65,536 of a logit wide near 0 and four times that at 8. Scores in one bin tie.
 BINS = 1 << 20
 _HALF_WAY = 8.0
+_CURVE_POINTS = 100
 
 
 def bin_of(logits: np.ndarray) -> np.ndarray:
@@ -25,10 +26,28 @@ def of_histogram(negatives: np.ndarray, positives: np.ndarray) -> Metrics:
         return {"ap": None, "auc": None, "events": events, "undefined": reason}
     occupied = np.flatnonzero(negatives + positives)
     negatives, positives = negatives[occupied], positives[occupied]
-    hits, misses = positives[::-1].cumsum()[::-1], negatives[::-1].cumsum()[::-1]
+    hits, misses = _at_or_above(positives), _at_or_above(negatives)
     ap = (positives * hits.astype(np.float64) / (hits + misses)).sum() / events
     auc = (positives * (others - misses + negatives / 2)).sum() / events / others
     return {"ap": float(ap), "auc": float(auc), "events": events}
+
+
+def precision_recall(negatives: np.ndarray, positives: np.ndarray) -> Metrics:
+    """Return the thresholds that first reach each hundredth of recall, highest first.
+
+    Takes the counts of `of_histogram`, with at least one positive.
+    """
+    hits, misses = _at_or_above(positives)[::-1], _at_or_above(negatives)[::-1]
+    wanted = np.arange(1, _CURVE_POINTS + 1) * hits[-1] / _CURVE_POINTS
+    at = np.unique(np.searchsorted(hits, wanted))
+    return {
+        "recall": (hits[at] / hits[-1]).round(5).tolist(),
+        "precision": (hits[at] / (hits[at] + misses[at])).round(5).tolist(),
+    }
+
+
+def _at_or_above(counts: np.ndarray) -> np.ndarray:
+    return counts[::-1].cumsum()[::-1]
 
 
 def of_scores(negatives: np.ndarray, positives: np.ndarray) -> Metrics:

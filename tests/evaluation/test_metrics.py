@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
 from distgraph.evaluation.boards import PooledBoard, Scored, batch_average
-from distgraph.evaluation.metrics import of_scores, reciprocal_ranks
+from distgraph.evaluation.metrics import of_scores, precision_recall, reciprocal_ranks
 from distgraph.sampling.candidates import HISTORICAL, NEGATIVE, POSITIVE, RANKED, Candidates
 
 tied_scores = st.lists(st.integers(0, 6), min_size=1, max_size=30).map(np.array)
@@ -18,8 +18,8 @@ def by_sklearn(negatives, positives):
 
 
 def pooled(*steps):
-    """Each step is rows of (slot, dst, met, logit). Node 0 pays, and nodes from 5 on are new."""
-    board = PooledBoard("test", known_nodes=5)
+    """Each step is rows of (slot, dst, met, logit). Node 0 pays, and only node 7 is new."""
+    board = PooledBoard("test", known=np.arange(10) != 7)
     for rows in steps:
         slot, dst, met, logits = map(np.array, zip(*rows, strict=True))
         event = (slot == POSITIVE).cumsum()
@@ -31,6 +31,23 @@ def pooled(*steps):
 def test_ap_and_auc_match_scikit_learn(negatives, positives):
     expected = by_sklearn(negatives, positives) | {"events": len(positives)}
     assert of_scores(negatives, positives) == pytest.approx(expected)
+
+
+@given(tied_scores, tied_scores)
+def test_a_short_precision_recall_curve_is_whole_so_its_area_is_the_ap(negatives, positives):
+    curve = precision_recall(*(np.bincount(part, minlength=7) for part in (negatives, positives)))
+    area = np.diff(curve["recall"], prepend=0) @ curve["precision"]
+    assert area == pytest.approx(by_sklearn(negatives, positives)["ap"], abs=1e-4)
+
+
+def test_a_long_precision_recall_curve_keeps_a_hundred_of_scikit_learns_points():
+    labels = np.random.default_rng(0).random(5000) < np.linspace(0, 1, 5000)
+    curve = precision_recall(1 - labels, 0 + labels)
+    precision, recall, _ = precision_recall_curve(labels, np.arange(5000))
+    assert curve["recall"] == pytest.approx(np.arange(1, 101) / 100, abs=1e-3)
+    assert set(zip(curve["recall"], curve["precision"], strict=True)) <= set(
+        zip(recall.round(5), precision.round(5), strict=True)
+    )
 
 
 def test_ranks_one_two_and_four_give_seven_twelfths_singly_or_together():
@@ -66,12 +83,16 @@ def test_each_slice_holds_its_own_events_and_negatives():
     metrics = pooled(
         [(POSITIVE, 1, True, 5.0), (NEGATIVE, 2, False, 0.0), (HISTORICAL, 3, True, 6.0)],
         [(POSITIVE, 7, False, 1.0), (NEGATIVE, 2, False, 2.0)],
-        [(POSITIVE, 4, False, 4.0), (NEGATIVE, 1, True, 3.0)],
+        [(POSITIVE, 9, False, 4.0), (NEGATIVE, 1, True, 3.0)],
     )
     assert metrics["test"]["auc"] == pytest.approx(7 / 9)
     for name in ("test_historical", "test_new_nodes", "test_new_pairs"):
         assert (metrics[name]["events"], metrics[name]["auc"]) == (1, 0.0)
     assert metrics["baseline"]["auc"] == 0.5
+    assert metrics["precision_recall"] == {
+        "test": {"recall": [0.33333, 0.66667, 1], "precision": [1, 1, 0.6]},
+        "baseline": {"recall": [0.33333, 1], "precision": [0.5, 0.5]},
+    }
 
 
 def test_a_set_without_positives_is_undefined_with_a_reason():
