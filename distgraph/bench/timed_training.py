@@ -27,16 +27,12 @@ def time_training(
     with local_engine(config, programme, SILENT) as engine:
         learner = Learner(engine.model, config.train, engine.group)
 
-        def train(taken: range) -> float:
-            started = time.perf_counter()
+        def train(taken: range) -> None:
             ((loss, _),) = deque(engine.train(training._replace(steps=taken), learner, ""), 1)
             float(loss)  # waits for a GPU
-            return stream_steps.event_count(taken) / (time.perf_counter() - started)
 
-        def validate(taken: range) -> float:
-            started = time.perf_counter()
+        def validate(taken: range) -> None:
             engine.replay([validation._replace(part=validation.part._replace(steps=taken))], "")
-            return stream_steps.event_count(taken) / (time.perf_counter() - started)
 
         train(training.steps[:1])
         figures = {"seconds_to_first_step": time.time() - psutil.Process().create_time()}
@@ -46,5 +42,11 @@ def time_training(
             ("validation", validate, validation.part.steps[: steps // 2 + 2]),
         ):
             run(taken[: max(1, len(taken) // 2)])  # warms up
-            figures[f"{name}_events_per_second"] = run(taken[len(taken) // 2 :])
+            timed = taken[len(taken) // 2 :]
+            started, cpu_started = time.perf_counter(), time.process_time()
+            run(timed)
+            events = stream_steps.event_count(timed)
+            figures[f"{name}_events_per_second"] = events / (time.perf_counter() - started)
+            # Other work on the machine disturbs this less, but it leaves out waiting for the disk.
+            figures[f"{name}_events_per_cpu_second"] = events / (time.process_time() - cpu_started)
     return figures

@@ -47,7 +47,7 @@ def _try_once(
     if latest is None:
         require_no_other_files(root)
     else:
-        origin.require_same_options(latest, held, progress)
+        origin.require_same_options(latest, held, append, progress)
         generation = latest.generation if append else origin.generation_of(latest, held)
         parent = Store.open(url, generation)
         parent.check()

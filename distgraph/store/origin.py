@@ -53,7 +53,11 @@ class Origin:
 
     @property
     def shaping_options(self) -> dict[str, Any]:
-        unused = _NOT_SHAPING | {"bad_rows"} | ({"seed"} if self.files else set())
+        unused = (
+            _NOT_SHAPING
+            | {"bad_rows"}
+            | ({"seed"} if self.data.path or self.data.url or self.data.tgb else set())
+        )
         return self.data.model_dump(mode="json", exclude=unused, exclude_defaults=True)
 
     @property
@@ -106,7 +110,9 @@ class Origin:
             raise mismatch(self.store, difference, remedy if self.files else "")
         return counts.index(len(held)) + 1
 
-    def require_same_options(self, manifest: Manifest, held: set[int], progress: Progress) -> None:
+    def require_same_options(
+        self, manifest: Manifest, held: set[int], append: bool, progress: Progress
+    ) -> None:
         """Files that the store holds are not read again, so no option can change their rows."""
         start, sources = 0, []
         for source in manifest.sources:
@@ -115,8 +121,10 @@ class Origin:
                 sources.append(source)
             start = stop
         for source in sources:
-            difference = self._option_difference(source, inherits=source is not manifest.sources[0])
-            if difference and (len(sources) == 1 and not self.files):
+            inherits = not manifest.synthetic and (append or source is not manifest.sources[0])
+            difference = self._option_difference(source, inherits)
+            # A glob over files that were cut differently must not block every later append.
+            if difference and (not append or (len(sources) == 1 and not self.files)):
                 raise mismatch(self.store, f"it was made {difference}")
             if difference:
                 progress.say(f"Warning: {source.inputs[0].name} stays as it was read, {difference}")

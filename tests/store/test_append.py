@@ -171,6 +171,8 @@ def test_without_append_the_generation_of_the_given_files_is_opened(desk):
     assert desk.ingest(folder, first.url) == second
     with pytest.raises(DistgraphError, match=r"2 file\(s\), and data.path has 1"):
         desk.ingest(folder / "b.csv", first.url)
+    with pytest.raises(DistgraphError, match=r"data\.since"):
+        desk.ingest(folder, first.url, since=2)
 
 
 def test_an_export_that_overlaps_the_store_is_refused_until_it_is_cut(desk):
@@ -206,6 +208,7 @@ def test_new_files_inherit_options_and_encodings(desk):
     assert (store.manifest.classes, store.labels.tolist()) == (["ok", "bad"], [0, 1, 0])
     assert store.manifest.data.model_dump() == {"events": 3, "nodes": 3, "skipped": 2}
     assert desk.append(store, text) == store
+    assert desk.append(store, desk.folder / "payments.csv", until=3) == store
 
 
 @pytest.mark.parametrize(
