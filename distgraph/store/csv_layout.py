@@ -47,9 +47,7 @@ def find_layout(session: Session, path: Path, name: str, data: DataOptions) -> C
     separator = data.separator or _sniff_separator(session, lines[data.skip_lines :])
     if is_padded := separator == " " and _is_padded(lines[data.skip_lines :]):
         lines = list(map(without_padding, lines))
-    head = [
-        next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator)) for line in lines
-    ]
+    head = _rows_by_line(lines, separator, data.skip_lines or 0)
     title_lines = _title_lines(head, data.skip_lines)
     first = [cell.strip() for cell in head[title_lines]]
     header = _is_header(first) if data.header is None else data.header
@@ -85,6 +83,18 @@ def _sniff_separator(session: Session, lines: list[str]) -> str:
     head.unlink()
     # The sniffer never tries a space.
     return separator if width > 1 else " "
+
+
+def _rows_by_line(lines: list[str], separator: str, skipped: int) -> list[list[str]]:
+    """Return the row that starts on each line: none, if a quoted value runs on through it."""
+    most = csv.field_size_limit() - 1
+    # A line that is cut short must still close its quotes.
+    clipped = (line[:most] + '"' * (line.count('"', most) % 2) for line in lines[skipped:])
+    reader = csv.reader(clipped, delimiter=separator)
+    rows: list[list[str]] = [[]] * skipped
+    for row in reader:
+        rows += [row, *[[]] * (skipped + reader.line_num - len(rows) - 1)]
+    return rows
 
 
 def _is_padded(lines: list[str]) -> bool:

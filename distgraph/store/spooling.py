@@ -63,7 +63,8 @@ def _run_query(query: str, file: Path, memory_gb: float) -> None:
             kinds = [statement.type for statement in session.db.extract_statements(query)]
             if kinds[-1:] != [duckdb.StatementType.SELECT]:
                 raise DistgraphError("data.query gives no rows. End it with a SELECT.")
-            session.db.sql(query).create_view("query_result")
+            # A temporary view, since the query may have made the user's database the default.
+            session.db.register("query_result", session.db.sql(query))
             # Parquet has no wider integer than 64 bits, and a double would merge long ids.
             columns = (
                 f"{name}::VARCHAR AS {name}" if "HUGEINT" in kind else name

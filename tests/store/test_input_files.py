@@ -23,6 +23,7 @@ POSITIONS = {"src": 0, "dst": 1, "time": 2}
         CLEAN.replace("\n", "\n  \r\n\t\n") + " ",
         " \n" + CLEAN,
         CLEAN.rstrip(),
+        'src,memo,dst,time\nü,"Bob\nStreet, City, DE\nStreet, City, DE\n",b,1\nb,"\n, ,",c,2\n',
         "src  dst time\n  ü    b    1\nb c   2 \n",
         "src memo dst time\nü  b 1\nb x c 2\n",
         CLEAN + ",,\n",

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import duckdb
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -99,6 +100,14 @@ def test_a_query_may_join_and_filter_and_its_text_is_never_saved(desk, ingest):
     store = ingest({"query": query})
     assert desk.events(store) == [("007", str(big), 2)]
     assert "hunter2" not in store.manifest.model_dump_json()
+
+
+def test_a_query_reads_a_database_without_writing_to_it(desk, ingest):
+    file = desk.folder / "bank.duckdb"
+    with duckdb.connect(file) as bank:
+        bank.from_arrow(pa.table(COLUMNS)).create("payments")
+    store = ingest({"query": f"ATTACH '{file}' (READ_ONLY); USE bank; FROM payments"})
+    assert store.manifest.fingerprint == desk.load(TEXT).manifest.fingerprint
 
 
 def test_a_query_whose_result_has_changed_is_refused(desk, ingest):
