@@ -1,5 +1,6 @@
 """Finds the files that `data.path` means, and tells whether they are those of an earlier ingest."""
 
+import errno
 import hashlib
 import re
 from collections.abc import Iterator
@@ -46,7 +47,12 @@ def local_copy(file: Location, scratch: Path) -> Iterator[Path]:
         yield Path(file.path)
         return
     copy = scratch / f"fetched{PurePosixPath(str(file)).suffix}"
-    file.fs.get_file(file.path, str(copy))
+    try:
+        file.fs.get_file(file.path, str(copy))
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        raise DistgraphError(f"{scratch}: no room for a copy of {file}. Free some space.") from None
     yield copy
     copy.unlink()
 

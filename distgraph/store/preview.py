@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.store.cells import stage_cells
-from distgraph.store.location import Location
+from distgraph.store.location import Location, cache_folder
 from distgraph.store.options import DataOptions
 from distgraph.store.origin import Origin
 from distgraph.store.parsing import EVENT, stage_events
@@ -58,9 +58,9 @@ def preview(data: DataOptions, store: str, progress: Progress) -> dict[str, Any]
         size = Size(data.events, data.nodes or data.events // 10, features=2, id_bytes=10)
     progress.say(
         f"Estimate: {size.events:,} events among at most {size.nodes:,} nodes; a store of "
-        f"{_shown(size.store_bytes)}, and {_shown(size.peak_bytes)} of disk while ingest runs"
+        f"{_shown(size.store_bytes)}, and up to {_shown(size.peak_bytes)} of disk while it is made"
     )
-    folder = Path(root.path if root.is_local else tempfile.gettempdir())
+    folder = Path(root.path) if root.is_local else cache_folder("")
     free = shutil.disk_usage(next(up for up in (folder, *folder.parents) if up.exists())).free
     verdict = "" if free > size.peak_bytes else ", which is too little"
     progress.say(f"{folder} has {_shown(free)} free{verdict}. Dry run: no store was written")

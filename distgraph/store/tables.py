@@ -97,6 +97,8 @@ def explaining_read_errors(name: str) -> Iterator[None]:
         lzma.LZMAError,
     ) as error:
         text = str(error)
+        if isinstance(error, duckdb.IOException) and re.search("Could not write|No space", text):
+            raise  # the scratch disk's fault, which the session words
         line = re.search(r"CSV Error on Line: (\d+)", text)
         fault = read_fault("Invalid unicode" if isinstance(error, UnicodeError) else text)
         raise DistgraphError(f"{name}{f', row {line[1]}' if line else ''}: {fault}") from None

@@ -1,11 +1,15 @@
 import bz2
+import errno
 import gzip
 import lzma
 
+import duckdb
+import fsspec
 import pyarrow as pa
 import pytest
 
 from distgraph.errors import DistgraphError
+from distgraph.store.sql import Session
 
 CLEAN = "src,dst,time\nü,b,1\nb,c,2\n"
 EVENTS = [("ü", "b", 1), ("b", "c", 2)]
@@ -140,6 +144,23 @@ def test_too_many_columns_or_features_are_refused_before_any_row_is_read(desk):
     assert "over 4,096 columns" in desk.refusal(text(100_000)[1])
     names, wide = text(1025)
     assert "1,025 features are over the limit of 1,024" in desk.refusal(wide, features=names)
+
+
+def test_a_full_disk_is_not_blamed_on_the_input(desk, bucket, monkeypatch):
+    def failing(error):
+        def fail(*args, **options):
+            raise error
+
+        return fail
+
+    monkeypatch.setattr(Session, "copy", failing(duckdb.IOException("Could not write file x")))
+    assert "cannot be read" not in (message := desk.refusal(CLEAN))
+    assert "disk" in message
+    memory = fsspec.filesystem("memory")
+    memory.pipe_file(f"{bucket}/a.csv", CLEAN.encode())
+    monkeypatch.setattr(type(memory), "get_file", failing(OSError(errno.ENOSPC, "full")))
+    with pytest.raises(DistgraphError, match="no room for a copy"):
+        desk.ingest(f"{bucket}/a.csv")
 
 
 def test_a_misnamed_column_names_its_option(desk):
