@@ -1,47 +1,63 @@
-"""One self-contained HTML page for a run."""
+"""One self-contained HTML page for a run, its seeds, or many runs side by side."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import jinja2
-import numpy as np
 
-from distgraph.reporting.summary import headline, remarks, results_table
+from distgraph.errors import DistgraphError
+from distgraph.reporting import curves, scores, summary, timing
+from distgraph.reporting.runs import Run
+from distgraph.reporting.setups import common_folder, differences, setups_of
+from distgraph.run_folder import RunFolder
+from distgraph.store.location import Location
 
-_MOST_POINTS = 200
-
-
-class Curve(NamedTuple):
-    title: str
-    axis: str
-    last: int
-    low: float
-    high: float
-    points: str  # for an SVG polyline, in a box of 100 by 100
+_SIGNATURE = '<meta name="generator" content="distgraph report">'
+_SIGNED_WITHIN_BYTES = 256
 
 
-def render_report(metrics: dict[str, Any], losses: Sequence[float], config: str) -> str:
-    validation = [epoch["validation"] for epoch in metrics.get("epochs", [])]
-    snapshots = metrics.get("snapshots", [])
-    series = [
-        ("Training loss", "step", losses),
-        ("Validation score", "epoch", [score for score in validation if score is not None]),
-        ("Test MRR", "snapshot", [one["test"]["mrr"] for one in snapshots if "test" in one]),
-    ]
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    return templates.get_template("report.html").render(
-        headline=headline(metrics),
-        table=results_table(metrics),
-        remarks=remarks(metrics),
-        curves=[_curve(*one) for one in series if len(one[2]) > 1],
-        config=config,
+def render_report(
+    metrics: dict[str, Any], losses: Sequence[float], config: str, seeds: Sequence[Run] = ()
+) -> str:
+    """A run's own page. The curves of a run over several seeds come from `seeds`."""
+    return render_runs(seeds or [Run(metrics.get("out", ""), metrics, losses, config)])
+
+
+def render_runs(runs: Sequence[Run]) -> str:
+    setups = setups_of(runs)
+    page = _templates().get_template("page.html")
+    return page.render(
+        signature=_SIGNATURE,
+        folder=common_folder(runs),
+        setups=setups,
+        comparable=len({setup.exam for setup in setups}) == 1,
+        differences=differences(setups),
+        training_charts=curves.training_charts(setups),
+        held_out_charts=curves.held_out_charts(setups),
+        timings=timing.timings_of(setups),
     )
 
 
-def _curve(title: str, axis: str, values: Sequence[float]) -> Curve:
-    parts = np.array_split(np.asarray(values), min(len(values), _MOST_POINTS))
-    means = np.array([part.mean() for part in parts])
-    heights = (means.max() - means) / (np.ptp(means) or 1) * 100
-    places = zip(np.linspace(0, 100, len(means)), heights, strict=True)
-    points = " ".join(f"{x:.1f},{y:.1f}" for x, y in places)
-    return Curve(title, axis, len(values), means.min(), means.max(), points)
+def require_replaceable(folder: RunFolder, name: str) -> None:
+    """A report may replace an earlier report, and nothing else."""
+    file = Location.of(folder / name)
+    with file.explaining_failure("read it"):
+        if not file.fs.exists(file.path):
+            return
+        start = file.fs.head(file.path, _SIGNED_WITHIN_BYTES) if file.fs.isfile(file.path) else b""
+    if _SIGNATURE.encode() not in start:
+        raise DistgraphError(f"{file} exists and is no distgraph report. Move it, or change out.")
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {"scores": scores, "summary": summary, "timing": timing, "zip": zip}
+    return templates

@@ -6,8 +6,9 @@ from typing import Any
 
 Table = list[list[str]]  # the first row is the header
 
-_METRICS = {"ap": "AP", "auc": "AUC", "mrr": "MRR", "accuracy": "accuracy"}
-_SETS = {
+BASELINE = "EdgeBank"
+METRIC_NAMES = {"ap": "AP", "auc": "AUC", "mrr": "MRR", "accuracy": "accuracy"}
+SET_NAMES = {
     "validation": "validation",
     "validation_historical": "validation, historical negatives",
     "validation_new_nodes": "validation, new nodes",
@@ -19,21 +20,48 @@ _SETS = {
     "test_labels": "test, node labels",
     "test_labels_new_nodes": "test, labels of new nodes",
 }
+_MAIN_SCORES = [
+    ("validation", "ap"),
+    ("validation", "mrr"),
+    ("test", "ap"),
+    ("test", "auc"),
+    ("test", "mrr"),
+    ("test_new_pairs", "ap"),
+    ("test_labels", "auc"),
+]
+
+
+def score_sets(metrics: dict[str, Any]) -> list[str]:
+    return [key for key in metrics if key.startswith(("validation", "test", "baseline", "recency"))]
+
+
+def main_scores(runs: Sequence[dict[str, Any]]) -> list[tuple[str, str]]:
+    """Return the sets and metrics by which these runs are compared."""
+    return [(key, name) for key, name in _MAIN_SCORES if any(name in r.get(key, {}) for r in runs)]
+
+
+def baseline_of(metrics: dict[str, Any], key: str) -> dict[str, Any]:
+    return metrics.get(key.replace("test", "baseline"), {}) if key.startswith("test") else {}
+
+
+def epochs_of(metrics: dict[str, Any]) -> list[dict[str, Any]]:
+    """A run by snapshots has none: its one entry only sums them up."""
+    return [] if metrics.get("snapshots") else metrics.get("epochs", [])
 
 
 def results_table(metrics: dict[str, Any]) -> Table:
-    sets = [key for key in _SETS if key in metrics]
-    columns = [name for name in _METRICS if any(name in metrics[key] for key in sets)]
-    table = [["", "events", *(_METRICS[name] for name in columns), "EdgeBank"]]
+    sets = [key for key in SET_NAMES if key in metrics]
+    columns = [name for name in METRIC_NAMES if any(name in metrics[key] for key in sets)]
+    table = [["", "events", *(METRIC_NAMES[name] for name in columns), BASELINE]]
     for key in sets:
-        scores, baseline = metrics[key], metrics.get(key.replace("test", "baseline"), {})
-        shared = next((name for name in columns if name in baseline and "test" in key), None)
+        scores, baseline = metrics[key], baseline_of(metrics, key)
+        shared = next((name for name in columns if name in baseline), None)
         table.append(
             [
-                _SETS[key],
+                SET_NAMES[key],
                 f"{scores['events']:,.0f}",
                 *(figure(scores, name) for name in columns),
-                f"{_METRICS[shared]} {figure(baseline, shared)}" if shared else "",
+                f"{METRIC_NAMES[shared]} {figure(baseline, shared)}" if shared else "",
             ]
         )
     return table if sets else []
@@ -42,21 +70,9 @@ def results_table(metrics: dict[str, Any]) -> Table:
 def sweep_table(runs: Sequence[dict[str, Any]]) -> Table:
     """One row a run: the options that vary, and its main scores."""
     keys = list(dict.fromkeys(key for run in runs for key in run["options"]))
-    wanted = [
-        ("validation", "ap"),
-        ("validation", "mrr"),
-        ("test", "ap"),
-        ("test", "auc"),
-        ("test", "mrr"),
-    ]
-    wanted += [("test_new_pairs", "ap"), ("test_labels", "auc")]
-    columns = [
-        (key, name)
-        for key, name in wanted
-        if any(name in run["metrics"].get(key, {}) for run in runs)
-    ]
+    columns = main_scores([run["metrics"] for run in runs])
     return [
-        [*keys, *(f"{key} {_METRICS[name]}" for key, name in columns)],
+        [*keys, *(f"{key.replace('_', ' ')} {METRIC_NAMES[name]}" for key, name in columns)],
         *(
             [str(run["options"].get(key, "")) for key in keys]
             + [figure(run["metrics"].get(key, {}), name) for key, name in columns]
@@ -90,7 +106,7 @@ def headline(metrics: dict[str, Any]) -> str:
 
 
 def remarks(metrics: dict[str, Any]) -> list[str]:
-    reasons = ((label, metrics.get(key, {}).get("undefined")) for key, label in _SETS.items())
+    reasons = ((label, metrics.get(key, {}).get("undefined")) for key, label in SET_NAMES.items())
     return [f"Undefined for {label}: {reason}." for label, reason in reasons if reason]
 
 
@@ -123,14 +139,18 @@ def over_seeds(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     }
     speeds = [run["train_events_per_second"] for run in runs]
     combined["train_events_per_second"] = statistics.mean(speeds) if all(speeds) else None
-    for key in first:
-        if key.startswith(("validation", "test", "baseline", "recency")):
-            combined[key] = {}
-            for name in ("events", *_METRICS):
-                values = [run.get(key, {}).get(name) for run in runs]
-                if None not in values:
-                    combined[key][name] = statistics.mean(values)
-                    combined[key][f"{name}_deviation"] = statistics.stdev(values)
-                elif name in first[key]:
-                    combined[key] |= {name: None, "undefined": "some seed has no score"}
+    timed = [run["seconds"] for run in runs if "seconds" in run]
+    if phases := dict.fromkeys(phase for seconds in timed for phase in seconds):
+        combined["seconds"] = {
+            phase: statistics.mean(seconds.get(phase, 0) for seconds in timed) for phase in phases
+        }
+    for key in score_sets(first):
+        combined[key] = {}
+        for name in ("events", *METRIC_NAMES):
+            values = [run.get(key, {}).get(name) for run in runs]
+            if None not in values:
+                combined[key][name] = statistics.mean(values)
+                combined[key][f"{name}_deviation"] = statistics.stdev(values)
+            elif name in first[key]:
+                combined[key] |= {name: None, "undefined": "some seed has no score"}
     return combined
