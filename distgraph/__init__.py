@@ -6,13 +6,36 @@ from typing import TYPE_CHECKING, Any
 from distgraph.errors import DistgraphError
 
 if TYPE_CHECKING:
-    from distgraph.api import benchmark, ingest, train
+    from distgraph.api import (
+        benchmark,
+        classify,
+        embed,
+        evaluate,
+        ingest,
+        predict,
+        report,
+        train,
+        update,
+    )
+    from distgraph.run import Run
 
-__all__ = ["DistgraphError", "benchmark", "ingest", "train"]
+__all__ = [
+    "DistgraphError",
+    "Run",
+    "benchmark",
+    "classify",
+    "embed",
+    "evaluate",
+    "ingest",
+    "predict",
+    "report",
+    "train",
+    "update",
+]
 
 
 def __getattr__(name: str) -> Any:
     # On demand, because samplers and trainers import this package and have no use for Hydra.
     if name in __all__:
-        return getattr(import_module("distgraph.api"), name)
+        return getattr(import_module("distgraph.run" if name == "Run" else "distgraph.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

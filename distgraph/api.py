@@ -5,28 +5,43 @@ Options are those of the command line: dotted keys in a mapping, or nested keywo
     distgraph.train(data={"path": "payments.csv"}, model="tgn", out="runs/first")
     distgraph.train({"model": "tgn", "model.width": 64, "train.epochs": 5})
 
-In place of a path, `data`, `data.path` and `data.node_table` take a table in memory.
+In place of a path, `data`, `data.path`, `data.node_table`, `nodes`, `pairs` and `labels.path` take
+a table in memory.
 
 Each job imports its own code only once its options hold, so that a mistake is named at once.
 """
 
 import os
+import pkgutil
+import tempfile
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
 from typing import Any
 
 from distgraph.cluster.ray_job import inside_ray_job, lasting_path, readable_path
 from distgraph.cluster.threads import spin_briefly
 from distgraph.config.bench import BenchConfig
-from distgraph.config.compose import compose
+from distgraph.config.compose import compose, validate
 from distgraph.config.ingest import IngestConfig
+from distgraph.config.report import ReportConfig
 from distgraph.config.run import RunConfig, new_run_name
 from distgraph.config.sweep import variations
+from distgraph.config.use import (
+    ClassifyConfig,
+    EmbedConfig,
+    EvaluateConfig,
+    PredictConfig,
+    UpdateConfig,
+    UseConfig,
+)
 from distgraph.options import flattened
 from distgraph.progress import SILENT, Progress
 from distgraph.reporting.console import console_progress
 
 Settings = Mapping[str, Any] | None
+
+_LISTS = ("nodes", "pairs", "labels.path")
 
 
 def ingest(
@@ -101,6 +116,67 @@ def benchmark(
         return run_suite(config.model_copy(update={"data": data}), progress)
 
 
+def evaluate(options: Settings = None, /, *, quiet: bool = False, **more: Any) -> dict[str, Any]:
+    """Test a run's frozen weights on later events, by period. Returns metrics.json."""
+    return _use(EvaluateConfig, "evaluate:evaluate", options, more, quiet)
+
+
+def embed(options: Settings = None, /, *, quiet: bool = False, **more: Any) -> dict[str, Any]:
+    """Write accounts' embeddings, now or as of a time. Returns what the file records."""
+    return _use(EmbedConfig, "answers:embed", options, more, quiet)
+
+
+def predict(options: Settings = None, /, *, quiet: bool = False, **more: Any) -> dict[str, Any]:
+    """Score pairs, or list likely next counterparties. Returns what the file records."""
+    return _use(PredictConfig, "answers:predict", options, more, quiet)
+
+
+def update(options: Settings = None, /, *, quiet: bool = False, **more: Any) -> dict[str, Any]:
+    """Take new events into a run, as its next version. Returns that version's facts."""
+    return _use(UpdateConfig, "update:update", options, more, quiet)
+
+
+def classify(options: Settings = None, /, *, quiet: bool = False, **more: Any) -> dict[str, Any]:
+    """Learn accounts' labels from embeddings, and score all accounts. Returns metrics.json."""
+    return _use(ClassifyConfig, "classify:classify", options, more, quiet)
+
+
+def report(options: Settings = None, /, *, quiet: bool = False, **more: Any) -> dict[str, Any]:
+    """Write one HTML page for a run, a sweep or several. Returns which runs it shows."""
+    config = validate(ReportConfig, _gathered(options, more)[0])
+    from distgraph.jobs.report import report as run
+
+    with _progress(quiet) as progress:
+        return run(config, progress)
+
+
+def _use(
+    schema: type[UseConfig], job: str, options: Settings, more: dict[str, Any], quiet: bool
+) -> dict[str, Any]:
+    given, tables = _gathered(options, more)
+    if launcher := given.pop("cluster", "ray" if inside_ray_job() else None):
+        given.setdefault("cluster.name", launcher)
+    lists = {key: given[key] for key in _LISTS if not _is_path(given.get(key))}
+    with _progress(quiet) as progress, ExitStack() as stack:
+        for key, table in lists.items():
+            from distgraph.store.in_memory import write_table
+
+            given[key] = Path(stack.enter_context(tempfile.TemporaryDirectory()), f"{key}.parquet")
+            write_table(table, given[key], key)
+        config = validate(schema, given)
+        spin_briefly()
+        if isinstance(config, EvaluateConfig | UpdateConfig):
+            from distgraph.store.spooling import spooled
+
+            data = stack.enter_context(spooled(config.data, tables, config.run, progress))
+            config = config.model_copy(update={"data": data})
+        return dict(pkgutil.resolve_name(f"distgraph.jobs.{job}")(config, progress))
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike | None)
+
+
 def _gathered(
     options: Settings, more: dict[str, Any], default_out: bool = False
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -111,14 +187,18 @@ def _gathered(
     tables = {
         option: table
         for option in ("path", "node_table")
-        if not isinstance(table := given.get(f"data.{option}"), str | os.PathLike | None)
+        if not _is_path(table := given.get(f"data.{option}"))
     }
     given |= {f"data.{option}": "a table" for option in tables}
     if default_out and given.get("out") is None:
         given["out"] = new_run_name()
-    resolvers = dict.fromkeys(("out", "store"), lasting_path)
-    resolvers |= dict.fromkeys(("data.path", "data.node_table"), readable_path)
-    paths = {key: find(str(given[key])) for key, find in resolvers.items() if given.get(key)}
+    resolvers = dict.fromkeys(("out", "store", "run"), lasting_path)
+    resolvers |= dict.fromkeys(("data.path", "data.node_table", "runs", *_LISTS), readable_path)
+    paths = {
+        key: find(str(given[key]))
+        for key, find in resolvers.items()
+        if _is_path(given.get(key)) and given.get(key)
+    }
     return given | paths, tables
 
 

@@ -9,15 +9,30 @@ from distgraph import api
 from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import GROUPS, choices, compose, leaves
 from distgraph.config.ingest import IngestConfig
+from distgraph.config.report import ReportConfig
 from distgraph.config.run import RunConfig
+from distgraph.config.use import (
+    ClassifyConfig,
+    EmbedConfig,
+    EvaluateConfig,
+    PredictConfig,
+    UpdateConfig,
+)
 from distgraph.errors import DistgraphError
 from distgraph.options import Options, flattened
 
 _JOBS: dict[str, tuple[Callable[..., Any], type[Options]]] = {
     "ingest": (api.ingest, IngestConfig),
     "train": (api.train, RunConfig),
+    "evaluate": (api.evaluate, EvaluateConfig),
+    "embed": (api.embed, EmbedConfig),
+    "predict": (api.predict, PredictConfig),
+    "update": (api.update, UpdateConfig),
+    "classify": (api.classify, ClassifyConfig),
+    "report": (api.report, ReportConfig),
     "bench": (api.benchmark, BenchConfig),
 }
+_GROUPS_OF = {"ingest": ("data",), "train": GROUPS, "bench": ("data",)}  # of files in configs/
 
 
 def main(job: str | None = None, arguments: Sequence[str] | None = None) -> None:
@@ -61,7 +76,8 @@ def _job_parser(job: str) -> argparse.ArgumentParser:
     )
     parser.add_argument("options", nargs="*", metavar="key=value", help="listed below")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only errors")
-    parser.add_argument("--config-dir", help="a folder with more model/, data/, ... files")
+    if job in _GROUPS_OF:
+        parser.add_argument("--config-dir", help="a folder with more model/, data/, ... files")
     if job == "train":
         parser.add_argument("-m", "--multirun", action="store_true", help="sweep key=1,2,3")
     return parser
@@ -73,11 +89,13 @@ def _purpose(job: str) -> str:
 
 def _options_help(job: str) -> str:
     schema = _JOBS[job][1]
-    groups = GROUPS if job == "train" else ("data",)
-    lines = [f"  {group}={'|'.join(choices(group))}" for group in groups]
-    config = compose(schema, job, {"store": "DIR"} if job == "ingest" else {})
-    defaults = dict(flattened(config.model_dump(mode="json", exclude={"out"}, exclude_none=True)))
+    lines = [f"  {group}={'|'.join(choices(group))}" for group in _GROUPS_OF.get(job, ())]
+    composed = compose(schema, job, {}).model_dump(mode="json") if job == "train" else {}
+    defaults = dict(flattened(composed)) | {"out": None}
     for key, field in leaves(schema):
-        default = defaults.get(key, "")
-        lines.append(f"  {f'{key}={default}':<34} {field.description}")
+        default = defaults.get(key, None if field.is_required() else field.default)
+        shown = ",".join(default) if isinstance(default, tuple | list) else default
+        shown = shown if isinstance(shown, str | int | float) else ""
+        required = " Required." if field.is_required() else ""
+        lines.append(f"  {f'{key}={shown}':<34} {field.description}{required}")
     return "\n".join(["options, with their defaults:", *lines])

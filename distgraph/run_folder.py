@@ -25,11 +25,22 @@ STORE = "store"
 ORIGIN = "checkpoints/origin.json"
 CHECKPOINT = "checkpoints/latest.safetensors"
 MEMORY = "checkpoints/memory"  # a folder of shards for the checkpoint, if it needs any
-FINAL = "checkpoints/final"
+VERSIONS = "versions"
+FINAL = f"{VERSIONS}/1"  # what training leaves
+WEIGHTS, SCALES = "weights.safetensors", "scales.json"  # in a version's folder
 
 # These options do not change a result. The events are compared by the store's fingerprint.
 _PLACES = ("out", "store", "data.", "cluster.", "memory.", "checkpoint.")
 _FREE_ON_RESUME = ("train.epochs", "train.patience", "train.max_steps", "train.learning_rate")
+
+
+def move(draft: Location, file: Location) -> None:
+    """A remote `mv` would take a bracket in the name for a pattern."""
+    if file.is_local:
+        file.fs.mv(draft.path, file.path)
+    else:
+        file.fs.cp_file(draft.path, file.path)
+        file.fs.rm_file(draft.path)
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,7 @@ class RunFolder:
         with file.explaining_failure("write it"):
             file.fs.makedirs(file.path.rpartition("/")[0], exist_ok=True)
             file.fs.pipe_file(draft.path, content.encode() if isinstance(content, str) else content)
-            file.fs.mv(draft.path, file.path)
+            move(draft, file)
 
     def names(self, folder: str) -> list[str]:
         """Return what is in a subfolder, less any file that is still being written."""
@@ -92,7 +103,9 @@ class RunFolder:
     def require_unfinished(self) -> None:
         if self.has(METRICS):
             raise DistgraphError(f"{self} holds a finished run. Set out to a new folder.")
-        if not self.has(ORIGIN) and any(map(self.has, (CONFIG, LOSSES, REPORT, "checkpoints"))):
+        if not self.has(ORIGIN) and any(
+            map(self.has, (CONFIG, LOSSES, REPORT, "checkpoints", VERSIONS))
+        ):
             raise DistgraphError(
                 f"{self} is no run, and holds files that one would overwrite. "
                 "Set out to a new folder."
@@ -121,7 +134,7 @@ class RunFolder:
         """Record what the run is, after checking that any checkpoint here belongs to it."""
         if self.has(CHECKPOINT):
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
-        self.remove(FINAL)  # a killed run's shards may be of another number of trainers
+        self.remove(VERSIONS)  # a killed run's shards may be of another number of trainers
         origin = {
             "format_version": FORMAT_VERSION,
             "store_fingerprint": store.manifest.fingerprint,

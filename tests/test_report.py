@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import distgraph
-from distgraph.config.compose import compose
+from distgraph.config.compose import validate
 from distgraph.config.report import ReportConfig
 from distgraph.errors import DistgraphError
 from distgraph.jobs.report import report
@@ -185,7 +185,7 @@ def test_names_stay_text(tmp_path, page_of):
 
 def test_bad_input_is_named_and_overwrites_nothing(tmp_path, page_of):
     with pytest.raises(DistgraphError, match=r"ends in \.html"):
-        compose(ReportConfig, "report", {"runs": "runs", "out": "metrics.json"})
+        validate(ReportConfig, {"runs": "runs", "out": "metrics.json"})
     with pytest.raises(DistgraphError, match="holds no finished run"):
         page_of(tmp_path / "missing*")
     saved(tmp_path / "damaged", holdout()).write(METRICS, "{")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import torch
 
+from distgraph.cluster.launchers import Task
 from distgraph.config.run import ClusterOptions, RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
@@ -13,19 +14,17 @@ from distgraph.evaluation.programme import Programme
 from distgraph.memory.group import Group
 from distgraph.progress import Progress
 from distgraph.run_folder import RunFolder
-from distgraph.sampling.course import Pass
+from distgraph.sampling.course import Pass, Question
 from distgraph.sampling.planner import AnyPlan
 from distgraph.sampling.planners import planner_for
-from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
-from distgraph.training.fit import fit
 
 
 def launch(
-    config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress
+    config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress, task: Task
 ) -> Metrics:
     with local_engine(config, programme, progress) as engine:
-        return fit(engine, Checkpoints(folder, engine.group, config.checkpoint))
+        return task(engine)
 
 
 @contextmanager
@@ -35,7 +34,7 @@ def local_engine(config: RunConfig, programme: Programme, progress: Progress) ->
     # The kernels release the GIL.
     samplers = ThreadPoolExecutor(cluster.samplers, "sampler")
 
-    def request(chunk: Pass) -> Callable[[], list[AnyPlan]]:
+    def request(chunk: Pass | Question) -> Callable[[], list[AnyPlan]]:
         future = samplers.submit(planner.chunk, chunk)
         return lambda: future.result()[0]
 

@@ -13,6 +13,7 @@ import ray.train.torch
 import torch
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
+from distgraph.cluster.launchers import Task
 from distgraph.cluster.ray_relay import Mailbox, RelayedProgress, deliver
 from distgraph.cluster.ray_session import allot, cores_of_this_node, ray_session
 from distgraph.cluster.threads import spin_briefly
@@ -23,13 +24,11 @@ from distgraph.evaluation.programme import Programme
 from distgraph.memory.group import Group
 from distgraph.progress import SILENT, Progress
 from distgraph.run_folder import ORIGIN, RunFolder
-from distgraph.sampling.course import Course, Pass
+from distgraph.sampling.course import Course, Pass, Question
 from distgraph.sampling.planner import AnyPlan
 from distgraph.sampling.planners import planner_for
 from distgraph.store.location import Location
-from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
-from distgraph.training.fit import fit
 
 _POLL_SECONDS = 0.2
 
@@ -40,9 +39,9 @@ class SamplerActor:
     def __init__(self, course: Course, trainers: int) -> None:
         # Made at the first request, so that a fault reaches a trainer and does not kill the actor.
         self._planner = lru_cache(lambda: planner_for(course, trainers))
-        self._uncollected: dict[tuple[Pass, int], list[list[AnyPlan]]] = {}
+        self._uncollected: dict[tuple[Pass | Question, int], list[list[AnyPlan]]] = {}
 
-    def plans(self, part: Pass, rank: int) -> list[AnyPlan]:
+    def plans(self, part: Pass | Question, rank: int) -> list[AnyPlan]:
         if (part, rank) not in self._uncollected:
             for trainer, share in enumerate(self._planner().chunk(part)):
                 self._uncollected.setdefault((part, trainer), []).append(share)
@@ -53,7 +52,7 @@ class SamplerActor:
 
 
 def launch(
-    config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress
+    config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress, task: Task
 ) -> Metrics:
     cluster = config.cluster
     # Off the main thread, Ray Train leaves Ctrl-C to us. The actors then end first, which stops
@@ -75,7 +74,7 @@ def launch(
             for _ in range(cluster.samplers)
         ]
         trainer = ray.train.torch.TorchTrainer(
-            partial(_work, config, ray.put(programme), folder, samplers, mailbox),
+            partial(_work, config, ray.put((programme, task)), folder, samplers, mailbox),
             scaling_config=ray.train.ScalingConfig(
                 num_workers=cluster.trainers,
                 use_gpu=allotment.gpus,
@@ -88,7 +87,7 @@ def launch(
 
 def _work(
     config: RunConfig,
-    programme: Any,
+    job: Any,
     folder: RunFolder,
     samplers: list[Any],
     mailbox: Any,
@@ -98,7 +97,7 @@ def _work(
     torch.set_num_threads(config.cluster.threads_among(cores_of_this_node(), beside))
     group, turns = Group.joined(ray.train.torch.get_device(), beside), cycle(samplers)
 
-    def request(chunk: Pass) -> Callable[[], list[AnyPlan]]:
+    def request(chunk: Pass | Question) -> Callable[[], list[AnyPlan]]:
         return partial(ray.get, next(turns).plans.remote(chunk, group.rank))
 
     try:
@@ -107,8 +106,9 @@ def _work(
                 f"Trainer {group.rank} cannot see {folder}. Set out to a shared folder or a URL."
             )
         progress = RelayedProgress(mailbox) if group.leads else SILENT
-        engine = Engine(config, ray.get(programme), group, request, progress)
-        metrics = fit(engine, Checkpoints(folder, group, config.checkpoint))
+        programme, task = ray.get(job)
+        engine = Engine(config, programme, group, request, progress)
+        metrics = task(engine)
     except DistgraphError as error:
         # A sampler's error arrives wrapped in its traceback.
         ray.get(mailbox.post.remote("error", str(getattr(error, "cause", error))))

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
+from hydra.initialize import get_gh_backup, restore_gh_from_backup
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
@@ -40,9 +42,16 @@ def compose(
     files = {group: name for group, name in named.items() if name in choices(group, config_dir)}
     tree = compose_files(job, files | dict(options), config_dir)
     tree.pop("sweep", None)
+    return validate(schema, {key: options[key] for key in options if key not in GROUPS}, tree)
+
+
+def validate(
+    schema: type[Config], options: Mapping[str, Any], tree: dict[str, Any] | None = None
+) -> Config:
+    """Apply `options` to a tree of settings, or to the schema's defaults."""
+    tree = tree or {}
     for key, value in options.items():
-        if key not in GROUPS:
-            _assign(tree, key, value)
+        _assign(tree, key, value)
     try:
         return schema.model_validate(tree)
     except ValidationError as error:
@@ -60,11 +69,15 @@ def compose_files(job: str, options: Mapping[str, Any], config_dir: str | None) 
                     f"{group}={options[group]} is unknown. Choose from: {', '.join(known)}."
                 )
             overrides.append(f"{group}={options[group]}")
+    callers = get_gh_backup()  # the caller may be a Hydra application itself
+    GlobalHydra.instance().clear()
     try:
         with hydra.initialize_config_dir(str(CONFIGS), version_base=None):
             return OmegaConf.to_container(hydra.compose(job, overrides), resolve=True)  # type: ignore[return-value]
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise DistgraphError(str(error).strip().split("\n\n")[0]) from None
+    finally:
+        restore_gh_from_backup(callers)
 
 
 def choices(group: str, config_dir: str | None = None) -> list[str]:
@@ -75,8 +88,8 @@ def choices(group: str, config_dir: str | None = None) -> list[str]:
 def leaves(schema: type[Options], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     """Yield every option with its dotted key."""
     for name, field in schema.model_fields.items():
-        if isinstance(field.default, Options):
-            yield from leaves(type(field.default), f"{prefix}{name}.")
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Options):
+            yield from leaves(field.annotation, f"{prefix}{name}.")
         else:
             yield prefix + name, field
 

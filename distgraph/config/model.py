@@ -106,7 +106,7 @@ class RolandOptions(Options):
         return not (self.updates_all or self.raw_edges or self.norm == "batch")
 
 
-def _snapshot(text: str) -> str:
+def checked_period(text: str) -> str:
     length = re.fullmatch(r"(\d+) ?events|(\d+(?:\.\d+)?)%?", text)
     if text not in _PERIODS and not (length and float(length[1] or length[2])):
         raise ValueError(f"expected {', '.join(_PERIODS)}, seconds, a share like 1% or 500events")
@@ -122,7 +122,7 @@ class ModelOptions(Options):
     """Import path of the model's class."""
     arguments: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for a class of your own."""
-    snapshot: Annotated[Text, AfterValidator(_snapshot)] | None = None
+    snapshot: Annotated[Text, AfterValidator(checked_period)] | None = None
     """ROLAND's snapshots: hour, day, week, month, quarter, year, seconds, 1%, 500events or auto."""
     width: PositiveInt = 100
     """Width of node states and embeddings."""

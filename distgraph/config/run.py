@@ -89,6 +89,8 @@ class TrainOptions(Options):
     """Also end a step with each time window of this length."""
     max_steps: PositiveInt | None = None
     """End training after this many steps."""
+    refit: bool = False
+    """After the test, train on the held-out events too, and save that as version 2."""
     share: float = Field(1.0, gt=0, le=1)
     """Learn from only this share of the training events, the first; memory takes in the rest."""
     optimizer: Literal["adam", "nadam", "sgd"] = "adam"

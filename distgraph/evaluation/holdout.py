@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from distgraph.config.run import RunConfig
 from distgraph.evaluation.boards import PooledBoard
 from distgraph.evaluation.programme import Draft, Exam, Programme
 from distgraph.sampling.candidates import EvaluationCandidates
@@ -18,18 +19,19 @@ def holdout(draft: Draft) -> Programme:
         return Exam(draft.part("all", split, candidates), partial(PooledBoard, split, known))
 
     validation = exam("validation", EvaluationCandidates(config.seed, validation_end))
-    test = exam(
-        "test",
-        EvaluationCandidates(
-            config.seed,
-            index.event_count,
-            historical=True,
-            ranked_share=min(
-                1, config.eval.ranked_events / max(1, len(draft.events("all", "test")))
-            ),
-            ranked_negatives=config.eval.ranked_negatives,
-        ),
-    )
+    tested = len(draft.events("all", "test"))
+    test = exam("test", final_candidates(config, index.event_count, tested))
     closing = [[Exam(draft.part("all", "train")), validation, test]]
     negatives = "one random destination an event, pooled"
     return draft.finish("all", validation, closing, {"protocol": {"negatives": negatives}})
+
+
+def final_candidates(config: RunConfig, pool_end: int, events: int) -> EvaluationCandidates:
+    """Random and historical negatives for all `events`, and many more for a sample of them."""
+    return EvaluationCandidates(
+        config.seed,
+        pool_end,
+        historical=True,
+        ranked_share=min(1, config.eval.ranked_events / max(1, events)),
+        ranked_negatives=config.eval.ranked_negatives,
+    )

@@ -104,7 +104,6 @@ def live(store: Store, config: RunConfig) -> Programme:
     training = Pass("labels", range(len(steps.first_time)), "train", context="train")
     return Programme(
         course,
-        index.node_count,
         training,
         Exam(training._replace(source="validation"), LossBoard),
         "mrr",

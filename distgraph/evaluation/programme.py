@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distgraph.config.run import RunConfig
+from distgraph.config.run import RunConfig, TrainOptions
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.boards import Board
 from distgraph.evaluation.metrics import Metrics
@@ -20,11 +20,22 @@ from distgraph.sampling.steps import Steps, cut_steps
 from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import subset
 from distgraph.store.store import Store
+from distgraph.store.time_scale import TimeScale
 
 
 def most_pairs(config: RunConfig) -> int:
     """Twice a training step's, which also has gradients to keep."""
     return 2 * (1 + config.train.negatives) * config.events_per_step
+
+
+def stream_steps(train: TrainOptions, time: np.ndarray, scale: TimeScale, cuts: list[int]) -> Steps:
+    window = train.batch_seconds and max(1, round(train.batch_seconds / scale.seconds_per_tick))
+    return cut_steps(time, train.batch_size, cuts, int(window or 0))
+
+
+def training_candidates(config: RunConfig, pool_end: int) -> TrainingCandidates:
+    train = config.train
+    return TrainingCandidates(config.seed, pool_end, train.historical_share, train.negatives)
 
 
 class Exam(NamedTuple):
@@ -45,13 +56,13 @@ class Round(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Programme:
     course: Course
-    node_count: int
     training: Pass
     validation: Exam  # sat after each epoch, on the memory that it leaves
     criterion: str  # the validation metric that picks the best epoch
     closing: list[list[Exam]]  # each list starts from empty memory; the last covers the store
     facts: Metrics = field(default_factory=dict)  # for metrics.json
     rounds: list[Round] = field(default_factory=list)  # in place of epochs
+    cuts: tuple[int, ...] = ()  # the first stored events of validation and of the test
 
 
 class Draft:
@@ -128,10 +139,7 @@ class Draft:
     ) -> Programme:
         """Complete a programme that trains on `stream`."""
         config, train_end = self.config, self.events(stream, "train").stop
-        candidates = TrainingCandidates(
-            config.seed, train_end, config.train.historical_share, config.train.negatives
-        )
-        training = self.part(stream, "train", candidates)
+        training = self.part(stream, "train", training_candidates(config, train_end))
         if self.store.labels is not None:
             closing = [[self._label_exam(stream, self.store.labels)], *closing]
         course = Course(
@@ -153,16 +161,12 @@ class Draft:
                 **facts["protocol"],
             }
         }
-        nodes = self.store.index.node_count
-        return Programme(course, nodes, training, validation, criterion, closing, facts)
+        return Programme(course, training, validation, criterion, closing, facts, cuts=self.cuts)
 
     def _steps(self, time: np.ndarray, cuts: list[int]) -> Steps:
         if self.config.model.snapshot:
             return snapshot_steps(time, self._starts, self.config.events_per_step, cuts)
-        train, window = self.config.train, None
-        if train.batch_seconds:
-            window = max(1, round(train.batch_seconds / self._seconds_per_tick))
-        return cut_steps(time, train.batch_size, cuts, window)
+        return stream_steps(self.config.train, time, self.store.manifest.time, cuts)
 
     def _label_exam(self, stream: str, labels: np.ndarray) -> Exam:
         index, kept = self.index(stream), self._streams[stream].kept

@@ -1,20 +1,29 @@
 """Ingests if need be, trains through the chosen launcher, and writes the results."""
 
-from importlib import import_module
+from functools import partial
 
+from distgraph.cluster.launchers import launch
 from distgraph.config.run import RunConfig
+from distgraph.config.use import UseConfig
 from distgraph.evaluation.metrics import Metrics
+from distgraph.evaluation.programme import Programme
 from distgraph.evaluation.protocols import draw_up
+from distgraph.inference.timeline import Cadence, Timeline
+from distgraph.inference.trained import Trained
+from distgraph.inference.update import new_version
+from distgraph.inference.versions import Memory, Weights
+from distgraph.jobs.update import next_version
 from distgraph.progress import Progress
 from distgraph.reporting.report import render_report
+from distgraph.reporting.runs import runs_in
 from distgraph.reporting.summary import over_seeds, summary
+from distgraph.reporting.tensorboard import write_logs
 from distgraph.run_folder import CONFIG, METRICS, REPORT, STORE, RunFolder
 from distgraph.store.ingest import ingest
 from distgraph.store.options import DataOptions
 from distgraph.store.store import Store
 from distgraph.training.engine import model_class
-
-_LAUNCHERS = {"local": "distgraph.cluster.local", "ray": "distgraph.cluster.ray_launcher"}
+from distgraph.training.fit import fit
 
 
 def train(config: RunConfig, progress: Progress) -> Metrics:
@@ -42,7 +51,10 @@ def train_on(store: Store, config: RunConfig, folder: RunFolder, progress: Progr
         folder.begin(config, store)
         run = _train_once if config.seeds == 1 else _train_each_seed
         metrics = run(store, config, folder, progress) | {"out": str(folder)}
-        folder.write(REPORT, render_report(metrics, folder.losses(), folder.read(CONFIG).decode()))
+        losses, seeds = folder.losses(), runs_in(folder) if config.seeds > 1 else ()
+        folder.write(REPORT, render_report(metrics, losses, folder.read(CONFIG).decode(), seeds))
+        if config.seeds == 1:
+            write_logs(folder, metrics, losses)
         folder.write_json(METRICS, metrics)
     progress.say(f"{summary(metrics)}\nResults are in {folder}")
     return metrics
@@ -66,12 +78,34 @@ def _train_once(store: Store, config: RunConfig, folder: RunFolder, progress: Pr
         f"{sizes['validation']:,} to validate, {sizes['test']:,} to test"
     )
     progress.say(f"Training {config.model.name} in {folder}")
-    launch = import_module(_LAUNCHERS[config.cluster.name]).launch  # a local run imports no Ray
+    metrics = launch(config, programme, folder, progress, partial(fit, folder))
+    _record_first_version(config, programme, folder)
+    if config.train.refit:
+        use = UseConfig(
+            run=folder.url,
+            store=store.url,
+            trust_code=True,
+            cluster=config.cluster,
+            memory=config.memory,
+        )
+        next_version(Trained.open(use), config.train.learning_rate, progress)
     return {
         "model": config.model.name,
         "seed": config.seed,
         "data": store.manifest.data.model_dump(),
         "synthetic": store.manifest.synthetic,
         **programme.facts,
-        **launch(config, programme, folder, progress),
+        **metrics,
     }
+
+
+def _record_first_version(config: RunConfig, programme: Programme, folder: RunFolder) -> None:
+    store = programme.course.store
+    time = store.index.time
+    cuts = [int(time[event - 1]) + 1 for event in (*programme.cuts, len(time))]
+    cadence = Cadence(cuts=cuts, snapshot=programme.facts["protocol"].get("snapshot"))
+    timeline, memory = Timeline(store, config, cadence), None
+    if config.eval.enabled:
+        position = timeline.position(timeline.closed_steps())
+        memory = Memory(versions=[1], changed_rows=0, position=position)
+    new_version(1, timeline, Weights.saved_in(folder, 1, cuts[0]), memory).save(folder)

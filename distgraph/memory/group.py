@@ -42,3 +42,11 @@ class Group:
         arrived = rows.new_empty(sum(received), rows.shape[1])
         dist.all_to_all_single(arrived, rows, received, sent)
         return arrived
+
+    def gather(self, rows: np.ndarray) -> np.ndarray:
+        """Return all trainers' rows, joined in rank order."""
+        if self.size == 1:
+            return rows
+        parts = [rows] * self.size
+        dist.all_gather_object(parts, rows)
+        return np.concatenate(parts)

@@ -1,7 +1,8 @@
 """What samplers are told once, and what they are then asked for."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,10 @@ from distgraph.config.model import ModelOptions
 from distgraph.sampling.candidates import CandidateSource
 from distgraph.sampling.scales import Scales
 from distgraph.sampling.steps import Steps
+from distgraph.store.index import TemporalIndex
 from distgraph.store.store import Store
+
+ALL = "all"  # the stream of every stored event
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,24 @@ class Course:
     streams: dict[str, Stream]
     sources: dict[str, CandidateSource]
     staged: bool  # whether memory must keep two versions of each row
+    strangers: bool = False  # whether two more nodes, without events, stand in for unknown ids
+
+    @cached_property
+    def index(self) -> TemporalIndex:
+        index = self.store.index
+        if not self.strangers:
+            return index
+        tail = index.tail and index.tail._replace(offsets=_two_more(index.tail.offsets))
+        return replace(index, offsets=_two_more(index.offsets), tail=tail)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}  # not the index
+
+
+def _two_more(offsets: np.ndarray) -> np.ndarray:
+    longer = np.pad(offsets, (0, 2), "edge")
+    longer.flags.writeable = False  # like the mapped one, or Numba would compile every kernel again
+    return longer
 
 
 class Pass(NamedTuple):
@@ -43,3 +65,14 @@ class Pass(NamedTuple):
     epoch: int = 0  # from 1 in training, and otherwise 0, so that evaluation repeats
     context: str | None = None  # the stream that neighbours and walks come from, if another
     latest: str | None = None  # the stream of the previous snapshot's messages, if yet another
+    until: int | None = None  # an event at which the last step is cut short
+
+
+@dataclass(frozen=True)
+class Question:
+    """Pairs to score, or without `dst` distinct nodes to embed, from the events before `time`."""
+
+    serial: int
+    time: int
+    src: np.ndarray = field(compare=False)
+    dst: np.ndarray | None = field(compare=False)

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from distgraph.sampling.neighbours import NO_LINK, NO_NODE, Links
+from distgraph.sampling.neighbours import NO_LINK, Links
 from distgraph.sampling.plan import Edges
 from distgraph.sampling.scales import Scaler, Scales
 from distgraph.store.index import RECEIVED, SENT, TemporalIndex, direction_of, event_of
@@ -111,7 +111,7 @@ def _gather_nodes(
 ) -> np.ndarray:
     values = np.zeros((len(nodes), len(scaler)), np.float32)
     for at, node in enumerate(nodes):
-        if node != NO_NODE:
+        if 0 <= node < len(features):  # neither padding nor a stranger
             for feature in range(len(scaler)):
                 mean, deviation = scaler[feature, 0], scaler[feature, 1]
                 values[at, feature] = _scaled(features[node, columns[feature]], mean, deviation)

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from distgraph.sampling.candidates import Candidates
-from distgraph.sampling.course import Course, Pass
+from distgraph.sampling.candidates import POSITIVE, Candidates
+from distgraph.sampling.course import ALL, Course, Pass, Question
 from distgraph.sampling.features import Features
+from distgraph.sampling.meetings import NEVER, last_payments
 from distgraph.sampling.plan import Plan
 from distgraph.sampling.sampler import Sampler
 from distgraph.sampling.snapshot_plan import SnapshotPlan
@@ -25,18 +26,36 @@ class Planner(ABC):
         self.store = course.store
         self.features = Features(course.scales, self.store.node_features)
         self.samplers = {
-            name: Sampler(course, subset(self.store.index, stream.kept), self.features)
+            name: Sampler(course, subset(course.index, stream.kept), self.features)
             for name, stream in course.streams.items()
         }
 
-    def chunk(self, part: Pass) -> list[list[AnyPlan]]:
-        """Return, for each trainer, its plans for the steps of `part`."""
+    def chunk(self, part: Pass | Question) -> list[list[AnyPlan]]:
+        """Return, for each trainer, its plans for the steps of `part`, or for the question."""
+        if isinstance(part, Question):
+            return [[plan] for plan in self.answer(part)]
         by_turn = [plans for step in part.steps for plans in self.turns(part, step)]
         return [[plans[rank] for plans in by_turn] for rank in range(self.trainers)]
 
     @abstractmethod
     def turns(self, part: Pass, step: int) -> Iterator[Sequence[AnyPlan]]:
         """Yield a plan for each trainer, for each turn that the step takes."""
+
+    @abstractmethod
+    def answer(self, question: Question) -> Sequence[AnyPlan]:
+        """Return a plan for each trainer that scores or embeds its share, and writes nothing."""
+
+    def question_shares(self, question: Question) -> Iterator[tuple[Candidates, np.ndarray]]:
+        """Yield each trainer's pairs, and its nodes to embed. One of the two is empty."""
+        histories = self.samplers[ALL].index.histories
+        for first, end in self.shares_of(range(len(question.src))):
+            src, none = question.src[first:end].copy(), np.arange(0)
+            if question.dst is None:
+                yield Candidates(none, none, none, none), src
+                continue
+            dst, event = question.dst[first:end].copy(), np.arange(first, end)
+            paid = last_payments(histories, src, dst, np.full_like(src, question.time)) != NEVER
+            yield Candidates(event, np.full_like(src, POSITIVE), src, dst, paid), none
 
     def candidate_turns(self, part: Pass, events: range) -> list[tuple[range, Candidates]]:
         """Ranking can give a step a thousand times the usual pairs, which then take turns."""

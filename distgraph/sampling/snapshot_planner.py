@@ -8,7 +8,7 @@ import numpy as np
 
 from distgraph.sampling.blocks import Window, last_events, neighbourhood
 from distgraph.sampling.candidates import POSITIVE, Candidates, positives
-from distgraph.sampling.course import Pass
+from distgraph.sampling.course import ALL, Pass, Question
 from distgraph.sampling.neighbours import Links
 from distgraph.sampling.plan import Edges, Exchange, Pairs
 from distgraph.sampling.planner import Planner
@@ -38,13 +38,21 @@ class SnapshotPlanner(Planner):
             yield self._commit(part, window, due)
         elif part.source is not None:
             for some, candidates in self.candidate_turns(part, events):
-                yield self.score(part, previous, some, candidates)
+                yield self._score(part, previous, some, candidates)
 
-    def score(self, part: Pass, window: Window, events: range, candidates: Candidates) -> _Plans:
-        shares = [
-            self._share(part, window, candidates.of_events(*events_of_trainer))
-            for events_of_trainer in self._divided(events)
-        ]
+    def answer(self, question: Question) -> _Plans:
+        """The snapshot that is open at the question's time supplies the messages."""
+        steps, index = self.course.streams[ALL].steps, self.samplers[ALL].index
+        latest = index.time[max(0, int(np.searchsorted(index.time, question.time)) - 1)]
+        window, part = Window(steps.start_before(latest + 1), question.time), Pass(ALL, range(0))
+        shares = [self._share(part, window, *share) for share in self.question_shares(question)]
+        return self._joined(shares, window, 0, 0)
+
+    def _score(self, part: Pass, window: Window, events: range, candidates: Candidates) -> _Plans:
+        shares = []
+        for first, end in self._divided(events):
+            own = candidates.of_events(first, end)
+            shares.append(self._share(part, window, own, self._bystanders(part, window, own)))
         return self._joined(shares, window, len(events), len(candidates.event))
 
     def _commit(self, part: Pass, window: Window, events: range) -> _Plans:
@@ -59,7 +67,7 @@ class SnapshotPlanner(Planner):
             else:
                 node = node[last_events(index.histories, node, window) < end]
                 node = node[last_events(context.histories, node, window) >= 0]
-            shares.append(self._share(part._replace(source=None), window, none, node))
+            shares.append(self._share(part, window, none, node, scored=False))
         # In training, the events were counted when they were scored.
         plans = self._joined(shares, window, len(events) * (part.source is None), 0)
         return [
@@ -89,14 +97,19 @@ class SnapshotPlanner(Planner):
         ]
 
     def _share(
-        self, part: Pass, window: Window, candidates: Candidates, written: np.ndarray | None = None
+        self,
+        part: Pass,
+        window: Window,
+        candidates: Candidates,
+        more: np.ndarray,
+        scored: bool = True,
     ) -> _Share:
-        model, scored = self.course.model, written is None
+        """The queries are the candidates' nodes, and `more`."""
+        model = self.course.model
         context = self.samplers[part.context or part.stream]
         latest = self.samplers[part.latest or part.context or part.stream].index
 
         paired = np.column_stack([candidates.src, candidates.dst]).ravel()
-        more = self._bystanders(latest, window, len(paired)) if written is None else written
         node, place = distinct_by_owner(np.concatenate([paired, more]), self.trainers)
         ends = place[: len(paired)].reshape(-1, 2)
 
@@ -124,10 +137,11 @@ class SnapshotPlanner(Planner):
         )
         return finish, {"current": node, "inner": updated}
 
-    def _bystanders(self, index: TemporalIndex, window: Window, pairs: int) -> np.ndarray:
-        """Where every node is updated, batch norm must see every edge, or every node."""
+    def _bystanders(self, part: Pass, window: Window, pairs: Candidates) -> np.ndarray:
+        """Where every node is updated, batch norm must learn from every edge, or every node."""
+        index = self.samplers[part.context or part.stream].index
         roland = self.course.model.roland
-        if not (pairs and roland.updates_all):
+        if not (part.epoch and len(pairs.event) and roland.updates_all):
             return np.arange(0)
         if roland.norm == "batch":
             return np.arange(index.node_count)

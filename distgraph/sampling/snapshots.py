@@ -39,8 +39,15 @@ def settled(snapshot: str, time: np.ndarray, scale: TimeScale, by_calendar: bool
     return f"{max(_ENOUGH, math.ceil(len(time) / 100))} events"
 
 
-def cut_snapshots(snapshot: str, time: np.ndarray, scale: TimeScale) -> Snapshots:
+def cut_snapshots(
+    snapshot: str, time: np.ndarray, scale: TimeScale, option: str = "model.snapshot"
+) -> Snapshots:
     """`snapshot` is a calendar period, a duration or `N events`."""
+    if snapshot.isalpha() and not scale.ticks_per_second:
+        raise DistgraphError(
+            f"{option}={snapshot} needs dates, and these times are a counter. Give a length "
+            "in the counter's unit, or a share such as 1%."
+        )
     found: list[tuple[int, int]] = []
     event = 0
     while event < len(time):
@@ -53,7 +60,7 @@ def cut_snapshots(snapshot: str, time: np.ndarray, scale: TimeScale) -> Snapshot
         event = int(np.searchsorted(time, end))
         if len(found) > _MOST_SNAPSHOTS:
             raise DistgraphError(
-                f"model.snapshot={snapshot} makes over {_MOST_SNAPSHOTS:,} snapshots of these "
+                f"{option}={snapshot} makes over {_MOST_SNAPSHOTS:,} periods of these "
                 "events. Choose a longer one."
             )
     starts, numbers = np.array(found, np.int64).T
@@ -62,11 +69,6 @@ def cut_snapshots(snapshot: str, time: np.ndarray, scale: TimeScale) -> Snapshot
 
 def _period(snapshot: str, time: int, scale: TimeScale) -> tuple[int, int, int]:
     """Return the start, end and serial number of the period that holds `time`, in UTC."""
-    if snapshot.isalpha() and not scale.ticks_per_second:
-        raise DistgraphError(
-            f"model.snapshot={snapshot} needs dates, and these times are a counter. Give a length "
-            "in the counter's unit, or a share such as 1%."
-        )
     if snapshot in _SECONDS or not snapshot.isalpha():
         length = max(1, round(float(_SECONDS.get(snapshot, snapshot)) / scale.seconds_per_tick))
         return time // length * length, (time // length + 1) * length, time // length
@@ -88,22 +90,27 @@ def _period(snapshot: str, time: int, scale: TimeScale) -> tuple[int, int, int]:
 
 
 def snapshot_steps(
-    time: np.ndarray, starts: np.ndarray, batch_size: int | np.ndarray, cuts: Sequence[int] = ()
+    time: np.ndarray,
+    starts: np.ndarray,
+    batch_size: int | np.ndarray,
+    cuts: Sequence[int] = (),
+    closing: bool = False,
 ) -> Steps:
     """Cut each snapshot into steps of at most `batch_size` events, and at each of `cuts`.
 
     Scores in a snapshot come from the previous one's edges, on top of the states before those. So
     a snapshot begins with steps that hold no events, and commit the last snapshot but one.
+    With `closing`, the last snapshot has those steps even if it is empty.
     """
     edges = np.concatenate([[0], np.searchsorted(time, starts[1:]), [len(time)]])
     sizes = np.broadcast_to(batch_size, len(starts))
     bounds, committed, first_time = [0], [0], []
     waiting: list[list[int]] = [[], []]
     for start, first, end, size in zip(starts, edges[:-1], edges[1:], sizes, strict=True):
-        if first == end:
+        if first == end and not (closing and start == starts[-1]):
             continue
         count = math.ceil((end - first) / size)
-        even = (first + (end - first) * np.arange(1, count + 1) // count).tolist()
+        even = (first + (end - first) * np.arange(1, count + 1) // max(1, count)).tolist()
         own = sorted({*even, *(cut for cut in cuts if first < cut < end)})
         due = waiting.pop(0)
         waiting.append(even)

@@ -36,6 +36,11 @@ class Steps:
         """Return the start of the snapshot before this one, or the first snapshot's own."""
         return int(self.first_time[max(0, int(np.searchsorted(self.first_time, start)) - 1)])
 
+    def start_after(self, time: int) -> int:
+        """Return the start of the first snapshot after `time`, or the next tick if none follows."""
+        later = self.first_time[np.searchsorted(self.first_time, time, side="right") :]
+        return int(later[0]) if len(later) else int(time) + 1
+
     def of_snapshot(self, start: int) -> tuple[range, range]:
         """Return a snapshot's steps: those that commit an earlier one, and its own."""
         first, end = np.searchsorted(self.first_time, (start, start + 1)).tolist()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from distgraph.sampling.candidates import POSITIVE, Candidates, positives
-from distgraph.sampling.course import Pass
+from distgraph.sampling.course import ALL, Pass, Question
 from distgraph.sampling.distinct import distinct
 from distgraph.sampling.neighbours import NO_LINK, NO_NODE, Links
 from distgraph.sampling.plan import Exchange, Messages, Neighbours, Pairs, Plan, Queries, Writes
@@ -40,7 +40,7 @@ class StreamPlanner(Planner):
     def turns(self, part: Pass, step: int) -> Iterator[list[Plan[np.ndarray]]]:
         """If scoring takes several turns, they write nothing, so that no score changes."""
         index, steps = self.samplers[part.stream].index, self.course.streams[part.stream].steps
-        events = range(*steps.bounds[step : step + 2])
+        events = range(steps.bounds[step], part.until or steps.bounds[step + 1])
         updates = _last_events(index, events)
         turns = [] if part.source is None else self.candidate_turns(part, events)
         if len(turns) == 1:
@@ -51,6 +51,21 @@ class StreamPlanner(Planner):
             yield [plan._replace(step_events=0) for plan in plans]
         writers = positives(index, np.unique(updates.event))
         yield self._plans(part._replace(source=None), step, events, writers, updates)
+
+    def answer(self, question: Question) -> list[Plan[np.ndarray]]:
+        shares, none, part = [], np.arange(0), Pass(ALL, range(0), source="question")
+        for pairs, node in self.question_shares(question):
+            queries = distinct_queries(pairs.src, pairs.dst, np.full_like(pairs.src, question.time))
+            if len(node):
+                queries = node, np.full_like(node, question.time), queries[2]
+            shares.append(self._share(part, 0, pairs, _Updates(none, none, none), queries))
+        reads = routes([share.reads["current"] for share in shares])
+        return [
+            share.finish(
+                exchange=Exchange(question.time, {"current": own}), step_events=0, step_pairs=0
+            )
+            for share, own in zip(shares, reads, strict=True)
+        ]
 
     def _plans(
         self, part: Pass, step: int, events: range, candidates: Candidates, updates: _Updates
@@ -86,18 +101,27 @@ class StreamPlanner(Planner):
             for rank, share in enumerate(shares)
         ]
 
-    def _share(self, part: Pass, step: int, candidates: Candidates, updates: _Updates) -> _Share:
+    def _share(
+        self,
+        part: Pass,
+        step: int,
+        candidates: Candidates,
+        updates: _Updates,
+        queries: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None,
+    ) -> _Share:
         model, steps = self.course.model, self.course.streams[part.stream].steps
         stream, context = self.samplers[part.stream], self.samplers[part.context or part.stream]
         scored = part.source is not None
         embedded = scored or model.message_peer == "embedding"
 
-        node, time, ends = distinct_queries(
+        node, time, ends = queries or distinct_queries(
             candidates.src, candidates.dst, stream.index.time[candidates.event]
         )
         hops = context.neighbours(node, time, model.neighbour_hops if embedded else 0)
         updates = updates.take(owner_order(updates.node, self.trainers))
-        written = stream.message_links(updates.node, steps, int(steps.bounds[step + 1]))
+        written = stream.message_links(
+            updates.node, steps, part.until or int(steps.bounds[step + 1])
+        )
         read, (row, peers, *hop_rows) = self._rows_of(
             node, written.neighbour, *(hop.neighbour for hop in hops)
         )

@@ -26,17 +26,17 @@ class Roles:
 def assign_roles(table: Table, data: DataOptions) -> Roles:
     src, dst, time = (_role(table, role, getattr(data, role)) for role in ("src", "dst", "time"))
     if src == dst:
-        raise _column_error(table, "data.src and data.dst are the same column. Change one")
+        raise column_error(table, "data.src and data.dst are the same column. Change one")
     if data.header is None and table.separator and table.columns[time[0]][0].isdigit():
-        raise _column_error(table, "the first row could be an event or a header. Set data.header")
-    label = [_find(table, "label", data.label)] if data.label else []
+        raise column_error(table, "the first row could be an event or a header. Set data.header")
+    label = [find_column(table, "data.label", data.label)] if data.label else []
     if data.features is None:
         features = [at for at in _usual_features(table) if at not in src + dst + time + label]
     else:
         features = _find_all(table, "features", data.features)
     features += _find_all(table, "categories", data.categories) + _currency(table, data)
     if set(label) & {*src, *dst, *time, *features}:
-        raise _column_error(
+        raise column_error(
             table,
             f"the label {table.columns[label[0]]!r} is also a feature, an id or the time, so the "
             "model would see its answer. Change data.label, or the other option",
@@ -51,7 +51,7 @@ def assign_node_roles(table: Table, data: DataOptions) -> Roles:
     features += _find_all(table, "node_categories", data.node_categories)
     # No name or value tells a flag that describes an account from one that gives its label away.
     if not features:
-        raise _column_error(table, "no feature is named. Set data.node_features")
+        raise column_error(table, "no feature is named. Set data.node_features")
     return Roles(account, account, [], _distinct(table, "node_features", features), [])
 
 
@@ -78,7 +78,7 @@ def same_names(first: list[str], second: list[str]) -> bool:
 
 
 def _currency(table: Table, data: DataOptions) -> list[int]:
-    return [_find(table, "currency", data.currency)] if data.currency else []
+    return [find_column(table, "data.currency", data.currency)] if data.currency else []
 
 
 def _distinct(table: Table, option: str, features: list[int]) -> list[int]:
@@ -105,18 +105,22 @@ def _usual_features(table: Table) -> list[int]:
     return [positions[0] for positions in found if positions]
 
 
-def _role(table: Heading, role: str, given: tuple[str, ...] | None) -> list[int]:
-    if given:
-        return _find_all(table, role, given)
+def usual_columns(table: Heading, role: str) -> list[int]:
     groups = [_named(table, names) for names in USUAL_NAMES[role]]
     # A folder like date=2024-03-01 yields to the file's own columns, and day=1 is never the time.
     own = ([at for at in group if at < len(table.own_columns)] for group in groups)
-    found = next(filter(None, own), groups[0])
+    return next(filter(None, own), groups[0])
+
+
+def _role(table: Heading, role: str, given: tuple[str, ...] | None) -> list[int]:
+    if given:
+        return _find_all(table, role, given)
+    found = usual_columns(table, role)
     if len(found) == 1:
         return found
     doubt = " or ".join(repr(table.columns[at]) for at in found)
     fault = f"{doubt} could be" if found else "no column is recognised as"
-    raise _column_error(
+    raise column_error(
         table, f"{fault} the {_ROLE_WORDS[role]}. Set data.{role} to a name or a position"
     )
 
@@ -126,10 +130,10 @@ def _find_all(table: Heading, option: str, given: tuple[str, ...]) -> list[int]:
     for whole in (",".join(given), ", ".join(given)):
         if whole in table.columns:
             given = (whole,)
-    return [_find(table, option, name) for name in given]
+    return [find_column(table, f"data.{option}", name) for name in given]
 
 
-def _find(table: Heading, option: str, name: str) -> int:
+def find_column(table: Heading, option: str, name: str) -> int:
     found = [at for at, column in enumerate(table.columns) if column == name]
     if not found and name.isdecimal() and int(name) < len(table.columns):
         return int(name)
@@ -137,10 +141,10 @@ def _find(table: Heading, option: str, name: str) -> int:
     if len(found) == 1:
         return found[0]
     fault = "several columns are called" if found else "there is no column"
-    raise _column_error(table, f"{fault} {name!r}. Set data.{option} to another name or a position")
+    raise column_error(table, f"{fault} {name!r}. Set {option} to another name or a position")
 
 
-def _column_error(table: Heading, fault: str) -> DistgraphError:
+def column_error(table: Heading, fault: str) -> DistgraphError:
     listed = ", ".join(f"{at} {column[:40]!r}" for at, column in enumerate(table.columns[:60]))
     hint = "" if len(table.columns) > 2 else " If they are split wrongly, set data.separator."
     return DistgraphError(f"{table.name}: {fault}. The columns are {listed}.{hint}")

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from distgraph.config.run import CheckpointOptions
 from distgraph.memory.group import Group
 from distgraph.memory.table import RowTable
-from distgraph.run_folder import CHECKPOINT, FINAL, MEMORY, RunFolder
+from distgraph.run_folder import CHECKPOINT, FINAL, MEMORY, SCALES, WEIGHTS, RunFolder
 from distgraph.sampling.scales import Scales
 from distgraph.training.history import History
 from distgraph.training.learner import Learner
@@ -76,8 +76,8 @@ class Checkpoints:
 
     def save_weights(self, model: nn.Module, scales: Scales) -> None:
         if self._group.leads:
-            write_tensors(self._folder, f"{FINAL}/weights.safetensors", model.state_dict())
-            self._folder.write(f"{FINAL}/scales.json", scales.model_dump_json(indent=2))
+            write_tensors(self._folder, f"{FINAL}/{WEIGHTS}", model.state_dict())
+            self._folder.write(f"{FINAL}/{SCALES}", scales.model_dump_json(indent=2))
 
     def save_memory(self, table: RowTable) -> None:
         save_rows(self._folder, FINAL, table, self._group)

@@ -22,7 +22,7 @@ from distgraph.models.base import Model, Output, SnapshotModel
 from distgraph.models.convolutions import layer_class
 from distgraph.models.named import named_class
 from distgraph.progress import Progress
-from distgraph.sampling.course import Course, Pass
+from distgraph.sampling.course import Course, Pass, Question
 from distgraph.sampling.routes import owned_nodes
 from distgraph.training.feed import Feed, Request, TensorPlan
 from distgraph.training.learner import Learner
@@ -73,6 +73,10 @@ class Engine:
                 metrics |= board.summary(self.group.total)
         return metrics
 
+    def answer(self, questions: Iterable[Question]) -> Iterator[Output]:
+        """Yield this trainer's share of each answer. Memory stays as it is."""
+        return (self._advance(plan, learning=False) for plan in self.feed.start(questions))
+
     def forget(self) -> None:
         """Start again from empty memory."""
         self.__dict__.pop("memory", None)  # two tables may not fit
@@ -80,7 +84,7 @@ class Engine:
 
     def _table_maker(self) -> Callable[[], RowTable]:
         group, widths = self.group, self.model.row_widths
-        rows = len(owned_nodes(self.programme.node_count, group.rank, group.size))
+        rows = len(owned_nodes(self.programme.course.index.node_count, group.rank, group.size))
         staged = self.programme.course.staged
         placement = self.config.memory.placement
         if placement == "gpu" and group.device.type != "cuda":
@@ -133,13 +137,17 @@ def build_model(course: Course) -> Model:
         return model_class(course.model)(course.model, course.scales, **course.model.arguments)
 
 
-def _scored(plan: TensorPlan, output: Output) -> Scored:
+def finite(output: Output) -> np.ndarray:
     if output.logits is None:
         raise DistgraphError("The model returned no logits for a plan with `scored` set.")
     logits = output.logits.cpu().numpy()
     if not np.isfinite(logits).all():
         raise DistgraphError("The model's scores are not finite. Lower train.learning_rate.")
-    return Scored(plan.candidates, logits, partial(_src_embeddings, plan, output))
+    return logits
+
+
+def _scored(plan: TensorPlan, output: Output) -> Scored:
+    return Scored(plan.candidates, finite(output), partial(_src_embeddings, plan, output))
 
 
 def _src_embeddings(plan: TensorPlan, output: Output) -> np.ndarray:

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from distgraph.sampling.candidates import Candidates
-from distgraph.sampling.course import Course, Pass
+from distgraph.sampling.course import Course, Pass, Question
 from distgraph.sampling.plan import Plan
 from distgraph.sampling.planner import AnyPlan
 from distgraph.sampling.snapshot_plan import SnapshotPlan
 
 TensorPlan = Plan[Tensor] | SnapshotPlan[Tensor]
 # Starts work on a chunk of steps. Calling the result waits for this trainer's plans.
-Request = Callable[[Pass], Callable[[], list[AnyPlan]]]
+Request = Callable[[Pass | Question], Callable[[], list[AnyPlan]]]
 
 CHUNKS_AHEAD = 3  # for each sampler
 _PAIRS_PER_CHUNK = 6400  # enough to hide the cost of a request, and a few MB
@@ -31,13 +31,13 @@ class Feed:
 
     def expect(self, parts: Iterable[Pass]) -> None:
         """Start on passes that will soon be asked for."""
-        self._expected |= {part: self._start(part) for part in parts}
+        self._expected |= {part: self.start(self._chunks(part)) for part in parts}
 
     def plans(self, part: Pass) -> Iterator[TensorPlan]:
-        return self._expected.pop(part, None) or self._start(part)
+        return self._expected.pop(part, None) or self.start(self._chunks(part))
 
-    def _start(self, part: Pass) -> Iterator[TensorPlan]:
-        requests = map(self._request, self._chunks(part))
+    def start(self, chunks: Iterable[Pass | Question]) -> Iterator[TensorPlan]:
+        requests = map(self._request, chunks)
         waiting = deque(islice(requests, self._ahead))
 
         def arrivals() -> Iterator[TensorPlan]:

@@ -8,6 +8,7 @@ import torch
 
 from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.programme import Exam
+from distgraph.run_folder import RunFolder
 from distgraph.sampling.course import Pass
 from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
@@ -16,9 +17,9 @@ from distgraph.training.learner import Learner
 from distgraph.training.live import mean_over_snapshots, train_live
 
 
-def fit(engine: Engine, checkpoints: Checkpoints) -> Metrics:
+def fit(folder: RunFolder, engine: Engine) -> Metrics:
     """Train, keep the best weights, test them, and return what metrics.json will hold."""
-    history = History()
+    history, checkpoints = History(), Checkpoints(folder, engine.group, engine.config.checkpoint)
     if any(weight.requires_grad for weight in engine.model.parameters()):
         history = (train_live if engine.programme.rounds else _train)(engine, checkpoints)
 

@@ -25,20 +25,28 @@ def read_tensors(folder: RunFolder, name: str, remedy: str) -> dict[str, Tensor]
         raise DistgraphError(f"{folder}/{name} is damaged. {remedy}") from None
 
 
-def save_rows(folder: RunFolder, name: str, table: RowTable, group: Group) -> None:
-    """Shards name their nodes, so any number of trainers can read them. Empty rows are left out."""
+def save_rows(
+    folder: RunFolder, name: str, table: RowTable, group: Group, since: int = NEVER_UPDATED + 1
+) -> int:
+    """Save the rows that were updated at `since` or later, and count them.
+
+    Shards name their nodes, so any number of trainers can read them.
+    """
+    saved = 0
     for start in range(0, table.rows if table.widths else 0, _ROWS_PER_SHARD):
         rows = torch.arange(start, min(start + _ROWS_PER_SHARD, table.rows), device=table.device)
-        rows = rows[table.updated(rows, _END_OF_TIME) != NEVER_UPDATED]
+        rows = rows[table.updated(rows, _END_OF_TIME) >= since]
+        saved += len(rows)
         shard = {field: table.read(field, rows, _END_OF_TIME) for field in table.widths}
         shard["node"] = group.rank + rows * group.size
         shard["updated"] = table.updated(rows, _END_OF_TIME)
         first = group.rank + start * group.size
         write_tensors(folder, f"{name}/memory-{first:012d}.safetensors", shard)
+    return saved
 
 
 def load_rows(folder: RunFolder, name: str, table: RowTable, group: Group, remedy: str) -> None:
-    """Fill an empty table with this trainer's rows."""
+    """Write this trainer's rows over the table's."""
     shards = [file for file in folder.names(name) if file.startswith(f"{name}/memory-")]
     if table.widths and not shards:
         raise DistgraphError(f"{folder}/{name} holds no node memory. {remedy}")

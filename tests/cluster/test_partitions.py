@@ -13,7 +13,6 @@ from distgraph.memory.group import Group
 from distgraph.progress import SILENT
 from distgraph.run_folder import FINAL, RunFolder
 from distgraph.sampling.planners import planner_for
-from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
 from distgraph.training.fit import fit
 from graphs import ROLANDS, VARIANTS, config_of, random_events, store_of
@@ -58,10 +57,7 @@ def train_all(stores, root, group):
         def request(chunk, planner=planner):
             return lambda: planner.chunk(chunk)[group.rank]
 
-        metrics = fit(
-            Engine(config, programme, group, request, SILENT),
-            Checkpoints(folder, group, config.checkpoint),
-        )
+        metrics = fit(folder, Engine(config, programme, group, request, SILENT))
         if group.leads:
             folder.write_json("metrics.json", metrics)
 

@@ -64,7 +64,7 @@ def test_a_run_learns_and_fills_its_folder(tmp_path, run):
     losses = (folder / "losses.csv").read_text().splitlines()
     assert (losses[0], len(losses)) == ("step,loss", 1 + 3 * STEPS_PER_EPOCH)
     assert f"{metrics['test']['ap']:.4f}" in (folder / "report.html").read_text()
-    (shard,) = map(safetensors.torch.load_file, folder.glob("checkpoints/final/memory-*"))
+    (shard,) = map(safetensors.torch.load_file, folder.glob("versions/1/memory-*"))
     assert shard["node"].tolist() == list(range(60))
     assert shard["updated"].max() == 999  # the closing replay took in the last event
 
@@ -103,7 +103,7 @@ def test_the_test_uses_the_best_epochs_weights_with_their_own_memory(tmp_path, r
     assert (long["best_epoch"], len(long["epochs"])) == (2, 5)
     assert scores(long) == scores(short)
     for name in ("weights.safetensors", "memory-000000000000.safetensors"):
-        files = (tmp_path / folder / "checkpoints/final" / name for folder in ("short", "long"))
+        files = (tmp_path / folder / "versions/1" / name for folder in ("short", "long"))
         torch.testing.assert_close(*map(safetensors.torch.load_file, files), atol=0, rtol=0)
 
 

@@ -80,7 +80,7 @@ def test_later_amounts_and_types_change_no_scaler_or_training_loss(tmp_path):
         runs.append(tmp_path / f"run-{factor}")
         options = {"data.path": path, "train.epochs": 2, "train.batch_size": 10}
         distgraph.train(SMALL | options, out=runs[-1], quiet=True)
-    for name in ("losses.csv", "checkpoints/final/scales.json"):
+    for name in ("losses.csv", "versions/1/scales.json"):
         assert (runs[0] / name).read_text() == (runs[1] / name).read_text()
 
 

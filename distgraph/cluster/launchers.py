@@ -1,0 +1,22 @@
+"""Runs a task on every trainer, through the launcher that the options name."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+from distgraph.config.run import RunConfig
+from distgraph.evaluation.metrics import Metrics
+from distgraph.evaluation.programme import Programme
+from distgraph.progress import Progress
+from distgraph.run_folder import RunFolder
+from distgraph.training.engine import Engine
+
+Task = Callable[[Engine], Metrics]  # the leader's result counts
+
+_MODULES = {"local": "distgraph.cluster.local", "ray": "distgraph.cluster.ray_launcher"}
+
+
+def launch(
+    config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress, task: Task
+) -> Metrics:
+    launcher = import_module(_MODULES[config.cluster.name])  # a local run imports no Ray
+    return launcher.launch(config, programme, folder, progress, task)

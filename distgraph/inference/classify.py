@@ -1,0 +1,113 @@
+"""Learns accounts' labels from their embeddings and plain aggregates, and scores every account."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from distgraph.config.use import ClassifyConfig
+from distgraph.evaluation.downstream import Classifier, cross_validate, folds_of, out_of_time
+from distgraph.evaluation.metrics import Metrics
+from distgraph.inference.accounts import known_accounts
+from distgraph.inference.oracle import Oracle
+from distgraph.inference.outputs import Destination
+from distgraph.sampling.accounts import AGGREGATES, aggregates
+
+_INPUTS = {
+    "embeddings": slice(len(AGGREGATES), None),
+    "aggregates": slice(len(AGGREGATES)),
+    "both": slice(None),
+}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """n labels, in order of their dates."""
+
+    node: np.ndarray  # int64 [n]
+    label: np.ndarray  # int64 [n]: into the classes
+    time: np.ndarray  # int64 [n]: its account is described by the events before this
+    classes: list[str]
+    dated: bool
+
+
+def classify(
+    oracle: Oracle, labels: Labels, now: int, out: Destination, config: ClassifyConfig
+) -> Metrics:
+    dates, firsts = np.unique(labels.time, return_index=True)
+    parts = []
+    for date, first, nodes in zip(dates, firsts, np.split(labels.node, firsts[1:]), strict=True):
+        oracle.engine.progress.advance("Embedding", first, len(labels.node))
+        oracle.advance_to(int(date))
+        parts.append(_describe(oracle, nodes))
+    inputs, leads = np.concatenate(parts), oracle.engine.group.leads
+
+    metrics: Metrics = {}
+    classifier, unseen = None, np.empty(0)
+    if leads:
+        oracle.engine.progress.say(f"Fitting LightGBM on {len(inputs):,} labels")
+        metrics, unseen = _compare(inputs, labels, config)
+        classifier = Classifier(inputs, labels.label, len(labels.classes), config.seed)
+
+    oracle.advance_to(now)
+    with out.opened(leads) as write:
+        for accounts in known_accounts(oracle.trained.store, now, senders_only=True):
+            described = _describe(oracle, accounts.node)
+            if classifier is not None:
+                scores = classifier.probabilities(described)
+                write(
+                    {"node": accounts.ids} | _score_columns(accounts.node, scores, labels, unseen)
+                )
+    return metrics
+
+
+def _describe(oracle: Oracle, nodes: np.ndarray) -> np.ndarray:
+    index = oracle.engine.programme.course.index
+    plain = aggregates(index.histories, index.numbers, nodes, oracle.time)
+    # Trees see only order, and a logarithm keeps a sum of wei within float32.
+    plain = (np.sign(plain) * np.log1p(np.abs(plain))).astype(np.float32)
+    return np.hstack([plain, oracle.embeddings(nodes)])
+
+
+def _compare(
+    inputs: np.ndarray, labels: Labels, config: ClassifyConfig
+) -> tuple[Metrics, np.ndarray]:
+    """Also returns the cross-validated probabilities from all inputs."""
+    folds = folds_of(labels.node, labels.label, config.folds, config.seed)
+    classes, metrics = len(labels.classes), {}
+    for name, columns in _INPUTS.items():
+        metrics[name], unseen = cross_validate(
+            inputs[:, columns], labels.label, classes, folds, config.seed
+        )
+    if labels.dated:
+        metrics["out_of_time"] = _out_of_time(inputs, labels, config)
+    return metrics, unseen
+
+
+def _out_of_time(inputs: np.ndarray, labels: Labels, config: ClassifyConfig) -> Metrics:
+    dates = np.unique(labels.time)
+    if len(dates) < 2:
+        return {"undefined": "all labels have one date"}
+    first = max(dates[1], labels.time[int((1 - config.test_share) * len(labels.time))])
+    later = labels.time >= first
+    return {"from": int(first), "labels": int(later.sum())} | {
+        name: out_of_time(inputs[:, columns], labels.label, len(labels.classes), later, config.seed)
+        for name, columns in _INPUTS.items()
+    }
+
+
+def _score_columns(
+    nodes: np.ndarray, scores: np.ndarray, labels: Labels, unseen: np.ndarray
+) -> dict[str, Any]:
+    order = np.argsort(labels.node, kind="stable")
+    latest = order[np.searchsorted(labels.node[order], nodes, side="right") - 1]
+    labelled = labels.node[latest] == nodes
+    if not labels.dated:  # the classifier has seen these very inputs with their answers
+        scores[labelled] = unseen[latest[labelled]]
+    names = pa.array(labels.classes)
+    columns = {"label": names.take(pa.array(labels.label[latest], mask=~labelled))}
+    if len(labels.classes) == 2:
+        return {"score": scores[:, 1]} | columns
+    columns = {"predicted": names.take(scores.argmax(1)), "score": scores.max(1)} | columns
+    return columns | {f"score_{name}": scores[:, at] for at, name in enumerate(labels.classes)}

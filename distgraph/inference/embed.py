@@ -1,0 +1,38 @@
+"""Writes accounts' embeddings as of one time."""
+
+import numpy as np
+
+from distgraph.evaluation.metrics import Metrics
+from distgraph.inference.accounts import known_accounts, listed_accounts
+from distgraph.inference.oracle import Oracle
+from distgraph.inference.outputs import Destination, vectors_of
+from distgraph.sampling.accounts import receives_first
+from distgraph.store.listing import Listing
+
+
+def embed(oracle: Oracle, time: int, listing: Listing | None, out: Destination) -> Metrics:
+    store, engine = oracle.trained.store, oracle.engine
+    oracle.advance_to(time)
+    total = store.index.node_count if listing is None else len(listing.table)
+    parts = (
+        known_accounts(store, time)
+        if listing is None
+        else listed_accounts(store, listing, "src", time)
+    )
+    rows = unknown = 0
+    with out.opened(engine.group.leads) as write:
+        for accounts in parts:
+            engine.progress.advance("Embedding", rows, total)
+            columns = {
+                "node": accounts.ids,
+                "embedding": vectors_of(oracle.embeddings(accounts.node)),
+            }
+            if listing is not None:
+                columns["known"] = accounts.known
+            if store.manifest.bipartite:
+                receives = receives_first(engine.programme.course.index.histories, accounts.node)
+                columns["side"] = np.where(receives, "dst", "src")
+            write(columns)
+            rows, unknown = rows + len(accounts.node), unknown + int((~accounts.known).sum())
+    engine.progress.advance("Embedding", total, total)
+    return {"rows": rows, "unknown": unknown}

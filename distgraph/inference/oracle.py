@@ -1,0 +1,83 @@
+"""A trained model at one moment. Every trainer asks the same questions, and gets whole answers."""
+
+import hashlib
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from distgraph.errors import DistgraphError
+from distgraph.evaluation.programme import Exam
+from distgraph.inference.trained import Trained
+from distgraph.inference.versions import Memory, folder_of
+from distgraph.run_folder import WEIGHTS
+from distgraph.sampling.course import ALL, Pass, Question
+from distgraph.sampling.routes import distinct_by_owner
+from distgraph.training.engine import Engine, finite
+from distgraph.training.tensor_files import load_rows, read_tensors
+
+_NODES_PER_QUESTION, _PAIRS_PER_QUESTION = 2048, 8192  # for each trainer
+_REMEDY = "Copy the run again."
+
+
+class Oracle:
+    def __init__(self, engine: Engine, trained: Trained) -> None:
+        self.engine, self.trained, self.time = engine, trained, 0
+        self.loaded: Memory | None = None
+        self._steps_taken: int | None = None
+        self._serial = count()
+        weights = trained.version.weights
+        name = f"{folder_of(weights.version)}/{WEIGHTS}"
+        if hashlib.sha256(trained.folder.read(name)).hexdigest() != weights.fingerprint:
+            raise DistgraphError(f"{trained.folder}/{name} has been altered. {_REMEDY}")
+        try:
+            engine.model.load_state_dict(read_tensors(trained.folder, name, _REMEDY))
+        except RuntimeError:
+            raise DistgraphError(
+                f"{trained.folder}: config.yaml no longer describes the weights. {_REMEDY}"
+            ) from None
+
+    def advance(self, steps: int) -> None:
+        """Bring memory to the end of so many steps, from the nearest saved version if possible."""
+        if self._steps_taken is None:
+            self.loaded = self.trained.memory_within(steps)
+            self._steps_taken = self.loaded.position.steps if self.loaded else 0
+            table, group = self.engine.memory.table, self.engine.group
+            for version in self.loaded.versions if self.loaded else []:
+                load_rows(self.trained.folder, folder_of(version), table, group, _REMEDY)
+        if steps > self._steps_taken:
+            self.engine.replay([Exam(Pass(ALL, range(self._steps_taken, steps)))], "Replaying")
+            self._steps_taken = steps
+
+    def advance_to(self, time: int) -> None:
+        """Take in exactly the events before `time`. Time must not go back."""
+        steps, until = self.trained.timeline.steps_before(time)
+        self.advance(steps)
+        if until is not None:
+            self.engine.replay([Exam(Pass(ALL, range(steps, steps + 1), until=until))], None)
+        self.time = time
+
+    def embeddings(self, nodes: np.ndarray) -> np.ndarray:
+        """Return float32 [n, D]."""
+        group = self.engine.group
+        # Grouped so, both families keep the order in which they were asked.
+        distinct, place = distinct_by_owner(nodes, group.size)
+        parts = []
+        for output in self.engine.answer(self._questions(_NODES_PER_QUESTION, distinct, None)):
+            if output.embeddings is None:
+                raise DistgraphError(f"model={self.engine.config.model.name} has no embeddings.")
+            parts.append(group.gather(output.embeddings.cpu().numpy()))
+        return np.concatenate(parts)[place]
+
+    def logits(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """Return float32 [P]."""
+        outputs = self.engine.answer(self._questions(_PAIRS_PER_QUESTION, src, dst))
+        return np.concatenate([self.engine.group.gather(finite(output)) for output in outputs])
+
+    def _questions(self, size: int, src: np.ndarray, dst: np.ndarray | None) -> Iterator[Question]:
+        size *= self.engine.group.size
+        for start in range(0, max(1, len(src)), size):
+            part = slice(start, start + size)
+            yield Question(
+                next(self._serial), self.time, src[part], dst if dst is None else dst[part]
+            )

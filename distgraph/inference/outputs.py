@@ -1,0 +1,125 @@
+"""Streams a job's rows to Parquet or CSV, under the user's own ids and times."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from distgraph.run_folder import move
+from distgraph.sampling.meetings import NEVER
+from distgraph.store.location import Location
+from distgraph.store.store import Store
+
+METADATA_KEY = b"distgraph"
+ROWS_PER_BATCH = 1 << 17  # ids are looked up a batch at a time
+
+# What a spreadsheet would run as a formula, or turn into another number or a date.
+_NOT_KEPT = r"^[=+\-@\t\r\n']|^[\d\s.,:/%$()eE+-]*\d[\d\s.,:/%$()eE+-]*$"
+_WHOLE_NUMBER = r"^(0|[1-9]\d{0,10})$"
+
+Write = Callable[[Mapping[str, Any]], None]
+
+
+@dataclass(frozen=True)
+class Destination:
+    url: str
+    provenance: dict[str, Any]
+
+    @property
+    def is_csv(self) -> bool:
+        return self.url.lower().endswith(".csv")
+
+    def is_ours(self) -> bool:
+        """Whether the file that is there is an earlier output, and so may be replaced."""
+        file = Location.of(self.url)
+        try:
+            if self.is_csv:
+                return "weights_fingerprint" in json.loads(file.fs.cat_file(f"{file.path}.json"))
+            with file.fs.open(file.path) as stream:
+                return METADATA_KEY in (pq.read_schema(stream).metadata or {})
+        except (OSError, ValueError):
+            return False
+
+    @contextmanager
+    def opened(self, leads: bool = True) -> Iterator[Write]:
+        """Yield a function that adds rows, given by column. The file appears whole or never."""
+        if not leads:
+            yield lambda columns: None
+            return
+        file, draft = Location.of(self.url), Location.of(f"{self.url}.partial")
+        with file.explaining_failure("write it"):
+            file.fs.makedirs(file.path.rpartition("/")[0], exist_ok=True)
+            try:
+                with ExitStack() as stack:
+                    yield self._writer(stack, stack.enter_context(file.fs.open(draft.path, "wb")))
+                if self.is_csv:
+                    file.fs.pipe_file(f"{file.path}.json", json.dumps(self.provenance).encode())
+                move(draft, file)
+            finally:
+                with suppress(OSError):
+                    file.fs.rm_file(draft.path)
+
+    def _writer(self, stack: ExitStack, stream: Any) -> Write:
+        writer = None
+
+        def write(columns: Mapping[str, Any]) -> None:
+            nonlocal writer
+            table = pa.table(dict(columns), metadata={METADATA_KEY: json.dumps(self.provenance)})
+            table = _for_spreadsheets(table) if self.is_csv else table
+            if writer is None:
+                kind = pyarrow.csv.CSVWriter if self.is_csv else pq.ParquetWriter
+                writer = stack.enter_context(kind(stream, table.schema))
+            writer.write_table(table)
+
+        return write
+
+
+def batches(count: int, size: int = ROWS_PER_BATCH) -> Iterator[slice]:
+    """At least one, so that an empty result still has its columns."""
+    return (slice(start, start + size) for start in range(0, max(1, count), size))
+
+
+def ids_of(store: Store, nodes: np.ndarray) -> pa.Array:
+    return pa.array(store.account_ids(nodes), pa.string())
+
+
+def times_of(store: Store, ticks: np.ndarray) -> pa.Array:
+    """NEVER becomes null."""
+    scale, never = store.manifest.time, ticks == NEVER
+    if scale.ticks_per_second:
+        return pa.array(ticks, pa.timestamp(scale.unit, "UTC"), mask=never)
+    return pa.array(ticks / 10**scale.decimals if scale.decimals else ticks, mask=never)
+
+
+def vectors_of(embeddings: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings.shape[1])
+
+
+def probability(logits: np.ndarray) -> np.ndarray:
+    """In double precision, where high scores stay apart."""
+    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+
+
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    """Put an apostrophe before text that a spreadsheet would not keep as it is."""
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_fixed_size_list(column.type):
+            for at in range(column.type.list_size):
+                columns[f"{name}_{at}"] = pc.list_element(column, at)
+            continue
+        if pa.types.is_list(column.type):
+            column = pc.binary_join(column, "; ")
+        if pa.types.is_string(column.type):
+            risky, safe = (pc.match_substring_regex(column, p) for p in (_NOT_KEPT, _WHOLE_NUMBER))
+            marked = pc.binary_join_element_wise("'", column, "")
+            column = pc.if_else(pc.and_not(risky, safe), marked, column)
+        columns[name] = column
+    return pa.table(columns)

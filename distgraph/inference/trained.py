@@ -1,0 +1,171 @@
+"""A finished run, opened at one of its versions."""
+
+import json
+import posixpath
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import yaml
+from pydantic import ValidationError
+
+from distgraph.config.model import ModelOptions
+from distgraph.config.run import RunConfig
+from distgraph.config.use import UseConfig
+from distgraph.errors import DistgraphError
+from distgraph.evaluation.programme import Exam, Programme, most_pairs
+from distgraph.inference.timeline import Timeline
+from distgraph.inference.versions import Memory, Version, folder_of, read_versions
+from distgraph.run_folder import CONFIG, FORMAT_VERSION, METRICS, ORIGIN, SCALES, STORE, RunFolder
+from distgraph.sampling.candidates import CandidateSource
+from distgraph.sampling.course import ALL, Course, Pass, Stream
+from distgraph.sampling.scales import Scales
+from distgraph.store.generations import latest_manifest
+from distgraph.store.location import Location
+from distgraph.store.store import Store
+from distgraph.training.engine import build_model, model_class
+
+
+@dataclass(frozen=True)
+class Trained:
+    folder: RunFolder
+    config: RunConfig  # as in training, but for where it runs
+    scales: Scales
+    versions: list[Version]  # up to the chosen one
+    store: Store  # that version's generation, or a later one
+
+    @classmethod
+    def open(cls, use: UseConfig) -> Self:
+        folder = RunFolder.at(use.run)
+        versions = _finished_versions(folder)
+        if use.version and use.version > len(versions):
+            raise DistgraphError(f"{folder} has versions 1 to {len(versions)}, not {use.version}.")
+        versions = versions[: use.version]
+        config = _saved_config(folder).model_copy(
+            update={"cluster": use.cluster, "memory": use.memory}
+        )
+        _require_trust(config.model, use.trust_code)
+        model_class(config.model)
+        scales = Scales.model_validate_json(folder.read(f"{folder_of(1)}/{SCALES}"))
+        store = _find_store(folder, use.store, config.store, versions[-1])
+        return cls(folder, config, scales, versions, store)
+
+    @property
+    def version(self) -> Version:
+        return self.versions[-1]
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.store, self.config, self.version.cadence)
+
+    @property
+    def learns(self) -> bool:
+        return any(w.requires_grad for w in build_model(self.programme().course).parameters())
+
+    def on(self, store: Store) -> Self:
+        return replace(self, store=store)
+
+    def moment(self, at: str | None, option: str = "at") -> int:
+        """By default, the next time at which an event could come."""
+        if at is not None:
+            return self.store.manifest.time.parse(at, option)
+        gap = round(self.scales.shortest_age / self.scales.seconds_per_tick)
+        return int(self.store.index.time[-1]) + max(1, gap)
+
+    def memory_within(self, steps: int) -> Memory | None:
+        """Return the latest saved memory that a replay of so many steps would pass through."""
+        unchanged, generation = self.store.index.event_count, self.store.generation
+        for version in reversed(self.versions):
+            if version.weights != self.version.weights:
+                break
+            for later in range(version.store_generation + 1, generation + 1):
+                unchanged = min(unchanged, Store.open(self.store.url, later).manifest.kept_events)
+            generation, memory = version.store_generation, version.memory
+            early_enough = memory and memory.position.steps <= steps
+            if memory and early_enough and self.timeline.passes_through(memory.position, unchanged):
+                return memory
+        return None
+
+    def programme(
+        self,
+        sources: Mapping[str, CandidateSource] | None = None,
+        strangers: bool = False,
+        revisits: bool = False,
+    ) -> Programme:
+        """With `revisits`, a step that was cut short for one question is then taken whole."""
+        config, steps = self.config, self.timeline.steps
+        course = Course(
+            self.store,
+            config.model,
+            self.scales,
+            config.seed,
+            most_pairs(config),
+            {ALL: Stream(steps)},
+            dict(sources or {}),
+            staged=steps.staged or (revisits and not config.model.snapshot),
+            strangers=strangers,
+        )
+        everything = Pass(ALL, range(len(steps.first_time)))
+        return Programme(course, everything, Exam(everything), "ap", [])
+
+    def provenance(self, time: int, **inputs: str) -> dict[str, Any]:
+        """What every output records."""
+        return {
+            "run": str(self.folder),
+            "version": self.version.number,
+            "as_of": self.store.format_time(time),
+            "learnt_before": self.store.format_time(self.version.weights.learnt_before),
+            "weights_fingerprint": self.version.weights.fingerprint,
+            "store_fingerprint": self.store.manifest.fingerprint,
+            **{f"{name}_fingerprint": fingerprint for name, fingerprint in inputs.items()},
+        }
+
+
+def _finished_versions(folder: RunFolder) -> list[Version]:
+    if not folder.has(ORIGIN):
+        raise DistgraphError(f"{folder} is no run. Set run to the out of `distgraph train`.")
+    found = json.loads(folder.read(ORIGIN))["format_version"]
+    if found > FORMAT_VERSION:
+        raise DistgraphError(f"{folder} has format {found}, from a later distgraph. Upgrade.")
+    if versions := read_versions(folder):
+        return versions
+    if folder.has(METRICS):
+        raise DistgraphError(f"{folder} holds a run for each seed. Set run to one of its seed-N.")
+    raise DistgraphError(f"{folder} has not finished. Repeat its train command to resume it.")
+
+
+def _saved_config(folder: RunFolder) -> RunConfig:
+    try:
+        return RunConfig.model_validate(yaml.safe_load(folder.read(CONFIG)) | {"data": {}})
+    except (yaml.YAMLError, ValidationError, TypeError):
+        raise DistgraphError(f"{folder}/{CONFIG} is damaged. Copy the run again.") from None
+
+
+def _require_trust(model: ModelOptions, trusted: bool) -> None:
+    """A run's files must not choose what code this process imports."""
+    for path in (model.factory, model.roland.layer or ""):
+        module = path.replace(":", ".").rpartition(".")[0]
+        known = module.startswith(("distgraph.models.", "torch_geometric.nn")) or not module
+        if not (known or trusted or module in sys.modules):
+            raise DistgraphError(f"This run imports {path}. Set trust_code=true to allow that.")
+
+
+def _find_store(folder: RunFolder, given: str | None, saved: str | None, version: Version) -> Store:
+    """A run that was moved or copied has its own store with it, or beside it in a sweep."""
+    parent = posixpath.dirname(folder.url)
+    nearby = [f"{url}/{STORE}" for url in (folder.url, parent, posixpath.dirname(parent))]
+    inside = posixpath.basename(saved or "") == STORE
+    urls = [given] if given else [*nearby[: 3 * inside], saved or nearby[0]]
+    fault = "is missing"
+    for url in urls:
+        if latest := latest_manifest(Location.of(url)):
+            store = Store.open(url, min(version.store_generation, latest.generation))
+            if store.manifest.fingerprint == version.store_fingerprint:
+                return store
+            fault = "holds other events or ids"
+    raise DistgraphError(
+        f"The store {Location.of(urls[-1])} {fault}. Set store to the one with the "
+        f"{version.events:,} events that {folder} was made from."
+    )

@@ -1,0 +1,85 @@
+"""Makes a run's next version, on a store that has grown."""
+
+import numpy as np
+
+from distgraph.evaluation.metrics import Metrics
+from distgraph.evaluation.programme import Exam
+from distgraph.inference.oracle import Oracle
+from distgraph.inference.timeline import Timeline
+from distgraph.inference.versions import Memory, Version, Weights, folder_of
+from distgraph.memory.table import NEVER_UPDATED
+from distgraph.run_folder import WEIGHTS
+from distgraph.sampling.course import ALL, Pass
+from distgraph.training.history import History
+from distgraph.training.learner import Learner
+from distgraph.training.tensor_files import save_rows, write_tensors
+
+SOURCE = "training"
+
+
+def update(oracle: Oracle, learning_rate: float | None) -> Metrics:
+    """With a `learning_rate`, first train on every event that the weights have not learnt from."""
+    trained, engine = oracle.trained, oracle.engine
+    timeline, group, name = trained.timeline, engine.group, folder_of(trained.version.number + 1)
+    closed, history, base = timeline.closed_steps(), History(), None
+    if learning_rate:
+        history = _fine_tune(oracle, learning_rate)
+        if group.leads:
+            write_tensors(trained.folder, f"{name}/{WEIGHTS}", engine.model.state_dict())
+        # Memory must belong to the new weights, as in training's closing replay.
+        engine.forget()
+        engine.replay([Exam(Pass(ALL, range(closed)))], "Replaying")
+    else:
+        oracle.advance(closed)
+        base = oracle.loaded
+
+    # Only changed rows are saved, until reading them back would cost more than reading all.
+    if base and base.changed_rows > trained.store.index.node_count:
+        base = None
+    since = _written_since(timeline, base.position.steps) if base else NEVER_UPDATED + 1
+    rows = save_rows(trained.folder, name, engine.memory.table, group, since)
+    memory = Memory(
+        versions=[*(base.versions if base else []), trained.version.number + 1],
+        changed_rows=base.changed_rows + int(group.total(np.array(rows))) if base else 0,
+        position=timeline.position(closed),
+    )
+    return {"memory": memory, "steps": len(history.losses)}
+
+
+def _fine_tune(oracle: Oracle, learning_rate: float) -> History:
+    trained, engine, history = oracle.trained, oracle.engine, History()
+    steps = trained.timeline.steps
+    first = np.searchsorted(trained.store.index.time, trained.version.weights.learnt_before)
+    begin = int(np.searchsorted(steps.bounds, first, side="right")) - 1
+    oracle.advance(begin)
+    options = trained.config.train.model_copy(update={"learning_rate": learning_rate})
+    learner = Learner(engine.model, options, engine.group)
+    part = Pass(ALL, range(begin, len(steps.first_time)), SOURCE, epoch=1)
+    history.record(engine.train(part, learner, "Fine-tuning"))
+    learner.load(learner.average)
+    return history
+
+
+def _written_since(timeline: Timeline, step: int) -> int:
+    """Return a time that every row written from this step on is stamped with, or later."""
+    steps = timeline.steps
+    if step == len(steps.first_time):
+        return int(timeline.store.index.time[-1]) + 1
+    time = int(steps.first_time[step])
+    return steps.start_before(time) if timeline.cadence.snapshot else time
+
+
+def new_version(
+    number: int, timeline: Timeline, weights: Weights, memory: Memory | None
+) -> Version:
+    store = timeline.store
+    return Version(
+        number=number,
+        store_generation=store.generation,
+        store_fingerprint=store.manifest.fingerprint,
+        events=store.index.event_count,
+        last_event=store.format_time(int(store.index.time[-1])),
+        cadence=timeline.cadence,
+        weights=weights,
+        memory=memory,
+    )

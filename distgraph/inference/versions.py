@@ -1,0 +1,62 @@
+"""A version of a run: weights, a generation of the store, and the memory that they give.
+
+Training makes version 1 and each update one more. A version exists once its `version.json` does,
+and never changes.
+"""
+
+import hashlib
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from distgraph.errors import DistgraphError
+from distgraph.inference.timeline import Cadence, Position
+from distgraph.run_folder import VERSIONS, WEIGHTS, RunFolder
+
+_RECORD = "version.json"
+
+
+class Weights(BaseModel, frozen=True):
+    version: int  # whose folder holds them
+    fingerprint: str
+    learnt_before: int  # no event at or after this time gave them a gradient
+
+    @classmethod
+    def saved_in(cls, folder: RunFolder, version: int, learnt_before: int) -> Self:
+        content = folder.read(f"{folder_of(version)}/{WEIGHTS}")
+        fingerprint = hashlib.sha256(content).hexdigest()
+        return cls(version=version, fingerprint=fingerprint, learnt_before=learnt_before)
+
+
+class Memory(BaseModel, frozen=True):
+    versions: list[int]  # whose shards hold it: all rows in the first, and then those that changed
+    changed_rows: int  # in all but the first
+    position: Position
+
+
+class Version(BaseModel, frozen=True):
+    number: int
+    store_generation: int
+    store_fingerprint: str
+    events: int
+    last_event: str
+    cadence: Cadence
+    weights: Weights
+    memory: Memory | None
+
+    def save(self, folder: RunFolder) -> None:
+        folder.write(f"{folder_of(self.number)}/{_RECORD}", self.model_dump_json(indent=2) + "\n")
+
+
+def folder_of(version: int) -> str:
+    return f"{VERSIONS}/{version}"
+
+
+def read_versions(folder: RunFolder) -> list[Version]:
+    versions: list[Version] = []
+    while folder.has(name := f"{folder_of(len(versions) + 1)}/{_RECORD}"):
+        try:
+            versions.append(Version.model_validate_json(folder.read(name)))
+        except ValidationError:
+            raise DistgraphError(f"{folder}/{name} is damaged. Copy the run again.") from None
+    return versions

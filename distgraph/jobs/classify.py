@@ -1,0 +1,125 @@
+"""Reads labels, checks that the run may be used for them, and has them classified."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from distgraph.config.use import ClassifyConfig
+from distgraph.errors import DistgraphError
+from distgraph.evaluation.metrics import Metrics
+from distgraph.extras import optional_module
+from distgraph.inference import classify as classifying
+from distgraph.inference.classify import Labels
+from distgraph.inference.trained import Trained
+from distgraph.jobs.use import SCORES, consult, result_file, result_folder
+from distgraph.progress import Progress
+from distgraph.reporting.results import classification_summary
+from distgraph.run_folder import METRICS
+from distgraph.sampling.accounts import event_counts
+from distgraph.store.listing import UNKNOWN, read_listing
+
+_MOST_CLASSES = 100
+
+
+def classify(config: ClassifyConfig, progress: Progress) -> Metrics:
+    optional_module("lightgbm", "lightgbm")
+    trained, folder = Trained.open(config), result_folder(config.out, "classify")
+    store, options = trained.store, config.labels
+    columns = {"labels.node": options.node, "labels.label": (options.label,)}
+    columns |= {"labels.date": options.date} if options.date else {}
+    listing = read_listing(store, "labels.path", options.path, columns, options.time_format)
+    now = trained.moment(None)
+    labels, left_out = _usable_labels(trained, listing.table, now, config)
+
+    provenance = trained.provenance(now, labels=listing.fingerprint)
+    results = consult(
+        trained,
+        trained.programme(revisits=labels.dated),
+        progress,
+        classifying.classify,
+        labels,
+        now,
+        result_file(folder / SCORES, provenance),
+        config,
+    )
+    if "from" in (later := results.get("out_of_time", {})):
+        later["from"] = store.format_time(later["from"])
+    counts = dict(zip(labels.classes, np.bincount(labels.label).tolist(), strict=True))
+    metrics = {
+        "job": "classify",
+        **provenance,
+        "data": store.manifest.data.model_dump(),
+        "labels": {"used": len(labels.node), "classes": counts, **left_out},
+        "point_in_time": labels.dated,
+        "auc": results["embeddings"]["auc"],
+        **results,
+        "out": str(folder),
+    }
+    folder.write_json(METRICS, metrics)
+    progress.say(f"{classification_summary(metrics)}\nResults are in {folder}")
+    return metrics
+
+
+def _usable_labels(
+    trained: Trained, table: pa.Table, now: int, config: ClassifyConfig
+) -> tuple[Labels, dict[str, int]]:
+    """Also counts the rows that are left out."""
+    store, dated, rows = trained.store, config.labels.date is not None, len(table)
+    table = table.filter(pc.field("label").is_valid())
+    left_out = {"blank": rows - len(table)}
+    stored = table.filter(pc.field("src_node") != UNKNOWN)
+    if len(table) and not len(stored):
+        raise DistgraphError(
+            f"No id in labels.path has an event. They look like {table['src'][0].as_py()!r}, and "
+            f"the store's like {store.account_ids([0])[0]!r}. Check labels.node."
+        )
+    left_out["without_events"] = len(table) - len(stored)
+    table = stored.group_by(["src", "src_node", "time"], use_threads=False).aggregate(
+        [("label", "min"), ("label", "max")]
+    )
+    for row in table.filter(pc.field("label_min") != pc.field("label_max"))[:1].to_pylist():
+        raise DistgraphError(
+            f"labels.path gives {row['src']!r} both {row['label_min']!r} and {row['label_max']!r}. "
+            "Keep one row, or set labels.date to tell them apart."
+        )
+    table = table.sort_by("time")
+    node, text = table["src_node"].to_numpy(), table["label_min"].to_pylist()
+    time = table["time"].to_numpy() if dated else np.full_like(node, now)
+    if dated and len(time):
+        _require_point_in_time(trained, int(time[0]))
+    # An account that opens after its date is, at that date, one without events.
+    seen = event_counts(store.index.histories, node, time) > 0
+    left_out["without_events"] += int((~seen).sum())
+    classes, label = _classes(np.array(text, object)[seen].tolist(), config)
+    return Labels(node[seen], label, time[seen], classes, dated), left_out
+
+
+def _require_point_in_time(trained: Trained, earliest: int) -> None:
+    learnt_before = trained.version.weights.learnt_before
+    if learnt_before > earliest:
+        first, until = map(trained.store.format_time, (earliest, learnt_before))
+        raise DistgraphError(
+            f"The earliest label is dated {first}, but the encoder learnt from events until "
+            f"{until}, so its embeddings would know the future. Choose an earlier version, or "
+            f"train with protocol=holdout protocol.validation_from={first}."
+        )
+
+
+def _classes(labels: list[str], config: ClassifyConfig) -> tuple[list[str], np.ndarray]:
+    counts = Counter(labels)
+    if not 2 <= len(counts) <= _MOST_CLASSES:
+        raise DistgraphError(
+            f"labels.label={config.labels.label} has {len(counts):,} classes among accounts with "
+            f"events; expected 2 to {_MOST_CLASSES}."
+        )
+    rarest, count = counts.most_common()[-1]
+    if count < config.folds:
+        raise DistgraphError(
+            f"The class {rarest!r} has {count} label(s), too few for folds={config.folds}. "
+            "Merge or correct it, or lower folds."
+        )
+    classes = sorted(counts, key=lambda name: (len(name) * name.isdecimal(), name))
+    number = {name: at for at, name in enumerate(classes)}
+    return classes, np.array([number[name] for name in labels])

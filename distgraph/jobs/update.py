@@ -1,0 +1,55 @@
+"""Appends new events to a run's store, and makes the run's next version."""
+
+from distgraph.config.use import UpdateConfig
+from distgraph.evaluation.metrics import Metrics
+from distgraph.evaluation.programme import training_candidates
+from distgraph.inference import update as updating
+from distgraph.inference.trained import Trained
+from distgraph.inference.versions import Version, Weights, folder_of
+from distgraph.jobs.use import consult
+from distgraph.progress import Progress
+from distgraph.run_folder import RunFolder
+from distgraph.store.ingest import ingest
+from distgraph.store.options import DataOptions
+from distgraph.store.store import Store
+
+
+def update(config: UpdateConfig, progress: Progress) -> Metrics:
+    Trained.open(config)  # taking the folder would create it
+    with RunFolder.at(config.run).sole_use():
+        trained = Trained.open(config)
+        if config.data == DataOptions():
+            store = Store.open(trained.store.url)
+        else:
+            store = ingest(config.data, trained.store.url, progress, append=True)
+        rate = config.learning_rate or trained.config.train.learning_rate
+        version = next_version(trained.on(store), rate if config.finetune else None, progress)
+    made = version != trained.version
+    progress.say(
+        f"{'Made' if made else 'Nothing is new since'} version {version.number} of "
+        f"{trained.folder}: {version.events:,} events until {version.last_event}"
+    )
+    return (
+        {"run": str(trained.folder), "version": version.number, "made": made}
+        | version.model_dump(include={"events", "last_event", "store_fingerprint"})
+        | {"weights_fingerprint": version.weights.fingerprint}
+    )
+
+
+def next_version(trained: Trained, learning_rate: float | None, progress: Progress) -> Version:
+    """Return the latest version as it is, if there is nothing to add or to learn."""
+    latest, index = trained.version, trained.store.index
+    end = int(index.time[-1]) + 1
+    if latest.weights.learnt_before >= end or not trained.learns:
+        learning_rate = None
+    if trained.store.generation == latest.store_generation and not learning_rate:
+        return latest
+
+    number = latest.number + 1
+    trained.folder.remove(folder_of(number))  # what a killed update left
+    sources = {updating.SOURCE: training_candidates(trained.config, index.event_count)}
+    result = consult(trained, trained.programme(sources), progress, updating.update, learning_rate)
+    weights = Weights.saved_in(trained.folder, number, end) if learning_rate else latest.weights
+    version = updating.new_version(number, trained.timeline, weights, result["memory"])
+    version.save(trained.folder)
+    return version

@@ -1,0 +1,106 @@
+"""Plain facts about accounts and pairs, from their whole history before a time."""
+
+import numpy as np
+from numba import njit
+
+from distgraph.sampling.meetings import NEVER
+from distgraph.sampling.neighbours import NO_NODE
+from distgraph.sampling.node_table import find, insert, new_table
+from distgraph.sampling.overlap import Circles
+from distgraph.store.index import (
+    RECEIVED,
+    SENT,
+    Histories,
+    degree,
+    direction_of,
+    entry_at,
+    event_of,
+    history_length,
+)
+
+AGGREGATES = [
+    f"{name}_{way}"
+    for way in ("out", "in")
+    for name in ("count", "sum", "mean", "age_of_last", "partners")
+]
+
+
+@njit(cache=True, nogil=True)
+def event_counts(histories: Histories, node: np.ndarray, time: int | np.ndarray) -> np.ndarray:
+    before = np.zeros_like(node) + time
+    counts = np.empty(len(node), np.int64)
+    for at in range(len(node)):
+        counts[at] = history_length(histories, node[at], before[at])
+    return counts
+
+
+@njit(cache=True, nogil=True)
+def receives_first(histories: Histories, node: np.ndarray) -> np.ndarray:
+    """In a bipartite store, this tells the recipients' side."""
+    found = np.zeros(len(node), np.bool_)
+    for at in range(len(node)):
+        if degree(histories, node[at]):
+            found[at] = direction_of(entry_at(histories, node[at], 0).link) == RECEIVED
+    return found
+
+
+@njit(cache=True, nogil=True)
+def aggregates(
+    histories: Histories, numbers: np.ndarray, node: np.ndarray, time: int
+) -> np.ndarray:
+    """Return float64 [n, AGGREGATES], NaN without an event. The amount is the first number."""
+    found = np.full((len(node), 2, 5), np.nan)
+    for at in range(len(node)):
+        length = history_length(histories, node[at], time)
+        partners = np.empty(length, np.int64)
+        for way, bit in enumerate((SENT, RECEIVED)):
+            count, total, last = 0, 0.0, 0
+            for position in range(length):
+                entry = entry_at(histories, node[at], position)
+                if direction_of(entry.link) & bit:
+                    log = np.float64(numbers[event_of(entry.link), 0]) if numbers.shape[1] else 0.0
+                    total += 0.0 if np.isnan(log) else np.sign(log) * np.expm1(abs(log))
+                    partners[count], last = entry.neighbour, entry.time
+                    count += 1
+            found[at, way, 0], found[at, way, 1] = count, total
+            found[at, way, 4] = len(np.unique(partners[:count]))
+            if count:
+                found[at, way, 2], found[at, way, 3] = total / count, time - last
+    return found.reshape(len(node), 10)
+
+
+@njit(cache=True, nogil=True)
+def payments(histories: Histories, src: np.ndarray, dst: np.ndarray, time: int) -> np.ndarray:
+    """Return int64 [P, 3]: payments from src to dst, payments back, and the last of the former."""
+    found = np.zeros((len(src), 3), np.int64)
+    found[:, 2] = NEVER
+    for pair in range(len(src)):
+        node, other, forth, back = src[pair], dst[pair], SENT, RECEIVED
+        if degree(histories, other) < degree(histories, node):  # one of them may be a hub
+            node, other, forth, back = other, node, back, forth
+        for position in range(history_length(histories, node, time)):
+            entry = entry_at(histories, node, position)
+            if entry.neighbour == other:
+                found[pair, 1] += direction_of(entry.link) == back
+                if direction_of(entry.link) & forth:
+                    found[pair, 0] += 1
+                    found[pair, 2] = entry.time
+    return found
+
+
+@njit(cache=True, nogil=True)
+def shared_partners(
+    around: Circles, ends: np.ndarray, examples: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return how many partners each pair shares, and the source's latest of them, or NO_NODE."""
+    counts, shown = np.zeros(len(ends), np.int64), np.full((len(ends), examples), NO_NODE)
+    table = new_table(around.partner.shape[1])
+    for pair, (src, dst) in enumerate(ends):
+        for partner in around.partner[dst, : around.partners[dst]]:
+            insert(table, partner, pair)
+        for partner in around.partner[src, : around.partners[src]]:
+            if find(table, partner, pair)[1]:
+                if counts[pair] < examples:
+                    shown[pair, counts[pair]] = partner
+                counts[pair] += 1
+    return counts, shown

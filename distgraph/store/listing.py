@@ -1,0 +1,120 @@
+"""Reads a list of accounts, pairs or labels as ingest would, and finds their nodes."""
+
+import hashlib
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from distgraph.errors import DistgraphError
+from distgraph.store.cells import ROW_BITS, Cells, stage_cells
+from distgraph.store.columns import Roles, column_error, find_column, usual_columns
+from distgraph.store.inputs import find_files
+from distgraph.store.location import Location
+from distgraph.store.manifest import NODES
+from distgraph.store.options import DataOptions
+from distgraph.store.sql import open_session, read_parquet
+from distgraph.store.store import Store
+from distgraph.store.tables import Table
+from distgraph.store.time_parsing import time_parser
+
+UNKNOWN = -1
+_USUAL = {"node": ("node_id", "src"), "src": ("src",), "dst": ("dst",), "label": (), "date": ()}
+
+Columns = Mapping[str, tuple[str, ...] | None]  # by option, such as `labels.node`
+
+
+@dataclass(frozen=True)
+class Listing:
+    """In the file's order. A list of accounts has each as both `src` and `dst`."""
+
+    table: pa.Table  # src and dst as text, src_node and dst_node or UNKNOWN, label, time
+    fingerprint: str
+
+    @property
+    def has_unknown(self) -> bool:
+        return any(
+            (self.table[f"{end}_node"].to_numpy() == UNKNOWN).any() for end in ("src", "dst")
+        )
+
+
+class _NoHeader(Exception):
+    """The file holds only ids, so its first row is one too."""
+
+
+def read_listing(
+    store: Store, option: str, url: str, columns: Columns, time_format: str | None = None
+) -> Listing:
+    files = find_files(url, Location.of(store.url), option)
+
+    def assign(table: Table, data: DataOptions) -> Roles:
+        return _roles(table, columns, bool(data.header))
+
+    def read(header: bool) -> Listing:
+        with tempfile.TemporaryDirectory() as scratch, open_session(Path(scratch), 2) as session:
+            cells = stage_cells(session, files, DataOptions(path=url, header=header), assign)
+            digests = "".join(record.sha256 for record in cells.inputs)
+            fingerprint = (
+                digests if len(files) == 1 else hashlib.sha256(digests.encode()).hexdigest()
+            )
+            return Listing(_joined(store, cells, time_format), fingerprint)
+
+    try:
+        return read(header=True)
+    except _NoHeader:
+        return read(header=False)
+
+
+def _roles(table: Table, columns: Columns, header: bool) -> Roles:
+    found = {}
+    for option, given in columns.items():
+        role = option.rpartition(".")[2]
+        usual = (usual_columns(table, name) for name in _USUAL[role])
+        named = [find_column(table, option, name) for name in given or ()]
+        found[role] = named or next((one for one in usual if len(one) == 1), [])
+    ids = [role for role in found if _USUAL[role]]
+    only_ids = len(table.own_columns) == len(ids) and not any(found.values())
+    positional = all(name.isdecimal() for given in columns.values() for name in given or ["usual"])
+    if header and table.separator and (only_ids or positional):
+        raise _NoHeader
+    if only_ids:
+        found |= {role: [at] for at, role in enumerate(ids)}
+    for option in columns:
+        if option.rpartition(".")[2] in ids and not found[option.rpartition(".")[2]]:
+            raise column_error(table, f"no column is recognised. Set {option} to its name")
+    src = found.get("node") or found["src"]
+    return Roles(src, found.get("dst", src), found.get("date", []), [], found.get("label", []))
+
+
+def _joined(store: Store, cells: Cells, time_format: str | None) -> pa.Table:
+    blank = "(src IS NULL OR dst IS NULL) AND coalesce(src, dst, label, time) IS NOT NULL"
+    if found := cells.session.rows(f"SELECT position FROM cells WHERE {blank} LIMIT 1"):
+        file, row = divmod(found[0][0], 1 << ROW_BITS)
+        raise DistgraphError(f"{cells.inputs[file].name}, row {row}: an id is blank. Correct it.")
+    scale, parser = store.manifest.time, None
+    if cells.roles.time and cells.has("true"):
+        parser = time_parser(cells, time_format or (None if scale.ticks_per_second else "counter"))
+        if cells.has(unreadable := f"({parser.ticks}) IS NULL"):
+            fault = f"expected {parser.expected}. Correct the row, or set labels.time_format."
+            raise cells.error(unreadable, "time", cells.name(cells.roles.time), fault)
+
+    # In a bipartite store a sender and a recipient may share an id.
+    nodes = f"""SELECT account_id, arg_max(node, side = 'src') AS src_node,
+        arg_max(node, side = 'dst') AS dst_node FROM {read_parquet(*store.paths(NODES))}
+        WHERE account_id IN (SELECT unnest([src, dst]) FROM linked) GROUP BY account_id"""
+    table = cells.session.db.sql(
+        f"""WITH nodes AS MATERIALIZED ({nodes})
+        SELECT src, dst, coalesce(s.src_node, {UNKNOWN}) AS src_node,
+            coalesce(d.dst_node, {UNKNOWN}) AS dst_node, label::VARCHAR AS label,
+            ({parser.ticks if parser else 0})::BIGINT AS time
+        FROM linked LEFT JOIN nodes s ON src = s.account_id LEFT JOIN nodes d ON dst = d.account_id
+        ORDER BY position"""
+    ).to_arrow_table()
+    if parser is None:
+        return table
+    dates, place = np.unique(table["time"], return_inverse=True)
+    ticks = [scale.parse(parser.scale.format(date), "labels.date") for date in dates]
+    return table.drop_columns("time").append_column("time", pa.array(np.array(ticks)[place]))

@@ -1,0 +1,119 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from scipy.stats import ks_2samp
+
+import distgraph
+from distgraph.evaluation.downstream import calibration, folds_of, kolmogorov_smirnov
+from distgraph.inference import classify as classifying
+from distgraph.sampling.accounts import aggregates
+from graphs import SMALL, file_of, index_of, random_events
+
+ACCOUNTS = 200
+
+
+@pytest.fixture(scope="module", params=["nef_tgn", "roland"])
+def run(request, tmp_path_factory):
+    """An account's class is its number modulo 3, and it pays ten times more for each."""
+    folder, events = tmp_path_factory.mktemp("bank"), random_events(3000, ACCOUNTS, instants=300)
+    path = file_of(folder, events, amount=[10 ** (src % 3) for src, _, _ in events])
+    options = SMALL | {"model": request.param, "protocol": "holdout", "train.epochs": 1}
+    options |= {"protocol.validation_from": 200, "eval.ranked_events": 0, "train.batch_size": 64}
+    distgraph.train(options, data={"path": path}, out=folder / "run", quiet=True)
+    return distgraph.Run(folder / "run")
+
+
+def labels(classes, count=ACCOUNTS, **columns):
+    return pa.table(
+        {"account": range(count), "class": [classes[n % 3] for n in range(count)], **columns}
+    )
+
+
+def test_undated_labels_are_marked_and_unlabelled_accounts_are_scored(run, tmp_path):
+    metrics = run.classify(labels(["no", "no", "yes"], 150), label="class", out=tmp_path)
+    assert not metrics["point_in_time"]
+    assert metrics["auc"] == metrics["embeddings"]["auc"] > 0.65
+    assert metrics["both"]["auc"] == metrics["aggregates"]["auc"] == 1
+    assert metrics["labels"]["classes"] == {"no": 100, "yes": 50}
+    rows = pq.read_table(tmp_path / "scores.parquet").to_pylist()
+    unlabelled = [row for row in rows if row["label"] is None]
+    assert sorted(int(row["node"]) for row in unlabelled) == list(range(150, ACCOUNTS))
+    assert all((row["score"] > 0.5) == (int(row["node"]) % 3 == 2) for row in rows)
+
+
+def test_labels_that_mean_nothing_score_as_chance_does(run, tmp_path):
+    noise = np.random.default_rng(0).integers(2, size=ACCOUNTS)
+    metrics = run.classify(labels("abc", noise=noise), label="noise", out=tmp_path)
+    assert metrics["both"]["auc"] == pytest.approx(0.5, abs=0.13)
+    scores = pq.read_table(tmp_path / "scores.parquet").to_pydict()
+    hits = (np.array(scores["score"]) > 0.5) == (np.array(scores["label"]) == "1")
+    assert hits.mean() < 0.65  # a labelled account's score comes from the other folds
+
+
+def test_dated_classes_get_an_out_of_time_test_and_each_dates_own_embedding(
+    run, tmp_path, monkeypatch
+):
+    described, describe = {}, classifying._describe
+
+    def spy(oracle, nodes):
+        inputs = describe(oracle, nodes)
+        described[oracle.time] = oracle.trained.store.account_ids(nodes), inputs[:, 10:]
+        return inputs
+
+    monkeypatch.setattr(classifying, "_describe", spy)
+    dates = [(203, 204, 230, 290)[n % 4] for n in range(ACCOUNTS)]
+    metrics = run.classify(labels("abc", on=dates), label="class", date="on", out=tmp_path)
+    later = metrics["out_of_time"]
+    assert (metrics["point_in_time"], later["from"], later["labels"]) == (True, "290", 50)
+    assert later["both"]["gini"] == 2 * later["both"]["auc"] - 1 > 0.95
+    assert later["both"]["ks"] > 0.9
+    assert sum(group["labels"] for group in later["both"]["calibration"]) == 50
+    assert "score_c" in pq.read_schema(tmp_path / "scores.parquet").names
+    assert len(described) == 5
+    for time, (ids, found) in described.items():
+        np.testing.assert_allclose(
+            found, run.embed(ids, at=time)["embedding"].to_pylist(), atol=1e-4
+        )
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (labels("aab", on=[199] * ACCOUNTS), {"date": "on"}, "validation_from=199"),
+        (labels("aab", on=["soon", *["250"] * 199]), {"date": "on"}, "'on' is 'soon'"),
+        (labels("aaa"), {}, "has 1 classes"),
+        (labels("aab", 9), {}, "'b' has 3 label"),
+        (pa.concat_tables([labels("aab"), labels("b", 1)]), {}, "gives '0' both 'a' and 'b'"),
+        (pa.table({"account": ["x"], "class": [1]}), {}, "No id in labels.path"),
+        (labels("aab"), {"node": "client"}, "Set labels.node"),
+    ],
+)
+def test_unusable_labels_are_refused_by_name(run, tmp_path, table, options, message):
+    with pytest.raises(distgraph.DistgraphError, match=message):
+        run.classify(table, label="class", out=tmp_path, **options)
+
+
+def test_the_aggregates_count_only_earlier_events():
+    events = [(0, 1, 1), (0, 1, 2), (2, 0, 3), (0, 3, 4), (0, 4, 6)]
+    index = index_of(events, numbers=[10, 20, -5, 60, 999])
+    found = aggregates(index.histories, index.numbers, np.array([0, 4]), 6)
+    np.testing.assert_allclose(found[0], [3, 90, 30, 2, 2, 1, -5, -5, 3, 1], rtol=1e-5)
+    np.testing.assert_array_equal(found[1], [0, 0, np.nan, np.nan, 0] * 2)
+
+
+def test_folds_share_out_each_class_and_keep_an_account_together():
+    nodes = np.arange(50).repeat(2)
+    folds = folds_of(nodes, (nodes < 10).astype(int), 5, seed=0)
+    assert (folds[::2] == folds[1::2]).all()
+    assert np.bincount(folds[nodes < 10]).tolist() == [4] * 5
+
+
+def test_ks_and_calibration():
+    generator = np.random.default_rng(0)
+    scores = generator.random(20_000).round(2)
+    happened = generator.random(20_000) < scores
+    expected = ks_2samp(scores[happened], scores[~happened]).statistic
+    assert kolmogorov_smirnov(scores, happened) == pytest.approx(expected)
+    for group in calibration(scores, happened):
+        assert group["observed"] == pytest.approx(group["predicted"], abs=0.04)
