@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import nullcontext, suppress
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from distgraph.progress import SILENT, Progress
 from distgraph.reporting.console import console_progress
 
 _SECONDS_BETWEEN_LOOKS = 0.1
+_LOOKS_BETWEEN_WALKS = 5  # walking the folder takes time from the child, if they share a core
 
 
 def measure(function: str, folder: Path, progress: Progress, **arguments: Any) -> dict[str, Any]:
@@ -27,10 +29,11 @@ def measure(function: str, folder: Path, progress: Progress, **arguments: Any) -
         with subprocess.Popen([sys.executable, "-m", __name__, call]) as child:
             try:
                 process = psutil.Process(child.pid)
-                while child.poll() is None:
+                for look in takewhile(lambda _: child.poll() is None, count()):
                     with suppress(psutil.Error, OSError):  # a file or the process has just gone
                         memory = max(memory, _private_bytes(process))
-                        disk = max(disk, disk_bytes(folder) + _nameless_bytes(process, folder))
+                        if look % _LOOKS_BETWEEN_WALKS == 0:
+                            disk = max(disk, disk_bytes(folder) + _nameless_bytes(process, folder))
                     with suppress(subprocess.TimeoutExpired):
                         child.wait(_SECONDS_BETWEEN_LOOKS)
             finally:

@@ -1,8 +1,7 @@
 """The stages that make one generation of a store. Each finishes on disk before the next starts."""
 
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -181,13 +180,13 @@ class Builder:
 
     def _number_nodes(self, reading: Reading) -> int:
         known, file = self._parent.paths(NODES) if self._parent else [], self.draft.part(NODES)
-        with self._watching("Numbering accounts", reading.events):
+        with self._session.showing(self._progress, "Numbering accounts", reading.events):
             count = number_nodes(self._session, reading.bipartite, known, self._before.nodes, file)
         return self._before.nodes + count
 
     def _join(self, reading: Reading, end: str) -> None:
-        with self._watching(
-            f"Joining {'senders' if end == 'src' else 'recipients'}", reading.events
+        with self._session.showing(
+            self._progress, f"Joining {'senders' if end == 'src' else 'recipients'}", reading.events
         ):
             join_nodes(self._session, reading.bipartite, end)
 
@@ -224,7 +223,7 @@ class Builder:
         stream = create_stream(create, reading.events, len(numbers), len(categories))
         labels = create("labels", np.int32, (reading.events,)) if reading.label else None
         writer = ShardWriter(self.draft.folder / EVENTS, numbers, categories, labels)
-        with self._watching("Sorting", reading.events):
+        with self._session.showing(self._progress, "Sorting", reading.events):
             fill_stream(
                 stream, writer.write(sorted_events(self._session, _carried(reading), values))
             )
@@ -265,16 +264,6 @@ class Builder:
             return None
         stream = EventBatch(*map(self.draft.read, EventBatch._fields))
         return self._tgb_set.write_negatives(stream, self.draft.after(0))
-
-    @contextmanager
-    def _watching(self, task: str, events: int) -> Iterator[None]:
-        def report(share: float) -> None:
-            self._progress.advance(task, max(1, min(int(events * share), events - 1)), events)
-
-        self._progress.advance(task, 0, events)
-        with self._session.watched(report):
-            yield
-        self._progress.advance(task, events, events)
 
 
 def _carried(reading: Reading) -> list[Feature]:

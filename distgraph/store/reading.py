@@ -34,7 +34,8 @@ def read_input(
     session: Session, files: list[Location], data: DataOptions, skipped: Path, progress: Progress
 ) -> Reading:
     cells = stage_cells(session, files, data, progress=progress)
-    parsed = stage_events(cells, data, skipped)
+    with session.showing(progress, "Parsing", cells.row_count):
+        parsed = stage_events(cells, data, skipped)
     for line in describe_reading(cells, parsed):
         progress.say(line)
     return Reading(

@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 
 from distgraph.errors import DistgraphError
+from distgraph.progress import Progress
 
 # Each thread keeps buffers of its own, which cannot spill.
 _GB_PER_THREAD = 0.25
@@ -86,6 +87,18 @@ class Session:
         finally:
             finished.set()
             watcher.join()
+
+    @contextmanager
+    def showing(self, progress: Progress, task: str, events: int) -> Iterator[None]:
+        """Show the running statement as a task over this many events."""
+
+        def report(share: float) -> None:
+            progress.advance(task, max(1, min(int(events * share), events - 1)), events)
+
+        progress.advance(task, 0, events)
+        with self.watched(report):
+            yield
+        progress.advance(task, events, events)
 
     def discard(self, name: str) -> None:
         """Free the disk that a stage, or a numbered series of them, takes."""

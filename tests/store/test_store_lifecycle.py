@@ -199,3 +199,11 @@ def test_ctrl_c_during_a_statement_is_an_ordinary_interrupt(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         run_until_interrupted()
     signal.signal(signal.SIGINT, inherited)
+
+
+def test_each_long_stage_shows_its_progress_to_the_end(desk):
+    latest = {}
+    desk.advance = lambda task, done, total: latest.update({task: (done, total)})
+    desk.load(TEXT)
+    stages = ["Parsing", "Numbering accounts", "Joining senders", "Sorting", "Indexing"]
+    assert [latest[stage] for stage in stages] == [(2, 2)] * len(stages)
