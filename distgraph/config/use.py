@@ -45,6 +45,8 @@ class PredictConfig(EmbedConfig):
     """Counterparties for each account."""
     new_only: bool = False
     """Leave out those that the account has paid before."""
+    horizon: Text | None = Field("10%", pattern=r"^[0-9]+(\.[0-9]+)?[d%]?$")
+    """Score payments within 30d, seconds, or a share of the events so far; null: the next event."""
     candidates: int = Field(50, ge=2, le=1_000_000)
     """About so many come from each of history, walks, popularity and embedding search."""
     searched_nodes: PositiveInt = 250_000

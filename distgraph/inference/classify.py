@@ -67,7 +67,7 @@ def _describe(oracle: Oracle, nodes: np.ndarray) -> np.ndarray:
     plain = aggregates(index.histories, index.numbers, nodes, oracle.time)
     # Trees see only order, and a logarithm keeps a sum of wei within float32.
     plain = (np.sign(plain) * np.log1p(np.abs(plain))).astype(np.float32)
-    return np.hstack([plain, oracle.embeddings(nodes)])
+    return np.hstack([plain, oracle.described(nodes)])
 
 
 def _compare(

@@ -25,7 +25,7 @@ def embed(oracle: Oracle, time: int, listing: Listing | None, out: Destination) 
             engine.progress.advance("Embedding", rows, total)
             columns = {
                 "node": accounts.ids,
-                "embedding": vectors_of(oracle.embeddings(accounts.node)),
+                "embedding": vectors_of(oracle.described(accounts.node)),
             }
             if listing is not None:
                 columns["known"] = accounts.known

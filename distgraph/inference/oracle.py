@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import numpy as np
@@ -13,6 +14,7 @@ from distgraph.inference.versions import Memory, folder_of
 from distgraph.run_folder import WEIGHTS
 from distgraph.sampling.course import ALL, Pass, Question
 from distgraph.sampling.routes import distinct_by_owner
+from distgraph.sampling.surroundings import surroundings
 from distgraph.training.engine import Engine, finite
 from distgraph.training.tensor_files import load_rows, read_tensors
 
@@ -57,8 +59,16 @@ class Oracle:
             self.engine.replay([Exam(Pass(ALL, range(steps, steps + 1), until=until))], None)
         self.time = time
 
+    def described(self, nodes: np.ndarray) -> np.ndarray:
+        """Return what users get as embeddings: the model's, and then each node's surroundings."""
+        group, index = self.engine.group, self.engine.programme.course.index
+        own = nodes[group.share(len(nodes))]
+        with ThreadPoolExecutor(1) as beside:
+            around = beside.submit(surroundings, index.histories, index.numbers, own, self.time)
+            return np.hstack([self.embeddings(nodes), group.gather(around.result())])
+
     def embeddings(self, nodes: np.ndarray) -> np.ndarray:
-        """Return float32 [n, D]."""
+        """Return the model's, float32 [n, D]."""
         group = self.engine.group
         # Grouped so, both families keep the order in which they were asked.
         distinct, place = distinct_by_owner(nodes, group.size)

@@ -10,6 +10,7 @@ from distgraph.config.use import PredictConfig
 from distgraph.evaluation.metrics import Metrics
 from distgraph.inference.accounts import Accounts, known_accounts, listed_accounts
 from distgraph.inference.oracle import Oracle
+from distgraph.inference.outlook import Outlook
 from distgraph.inference.outputs import Destination, batches, ids_of, probability, times_of
 from distgraph.inference.shortlist import Shortlist
 from distgraph.sampling.accounts import payments, shared_partners
@@ -22,15 +23,18 @@ _PAIRS_AT_ONCE = 1 << 18
 _EVIDENCE_EVENTS, _EXAMPLES, _EVIDENCE_AT_ONCE = 256, 3, 4096
 
 
-def score_pairs(oracle: Oracle, time: int, listing: Listing, out: Destination) -> Metrics:
+def score_pairs(
+    oracle: Oracle, time: int, listing: Listing, out: Destination, config: PredictConfig
+) -> Metrics:
     store, engine = oracle.trained.store, oracle.engine
     oracle.advance_to(time)
+    outlook = _outlook(oracle, config.horizon)
     rows = unknown = 0
     ends = (listed_accounts(store, listing, end, time) for end in ("src", "dst"))
     with out.opened(engine.group.leads) as write:
         for src, dst in zip(*ends, strict=True):
             engine.progress.advance("Scoring", rows, len(listing.table))
-            logits = oracle.logits(src.node, dst.node)
+            logits = _logits(oracle, outlook, src.node, dst.node)
             if engine.group.leads:
                 write(_results(oracle, src, dst, logits))
             rows, unknown = rows + len(logits), unknown + int((~(src.known & dst.known)).sum())
@@ -43,6 +47,7 @@ def top_counterparties(
 ) -> Metrics:
     store, engine = oracle.trained.store, oracle.engine
     oracle.advance_to(time)
+    outlook = _outlook(oracle, config.horizon)
     size = max(config.candidates, 2 * config.top_k)
     shortlist = Shortlist(oracle, size, config.searched_nodes, config.new_only)
     total = store.index.node_count if listing is None else len(listing.table)
@@ -51,8 +56,8 @@ def top_counterparties(
         for sources in _sources(oracle, listing, max(1, _PAIRS_AT_ONCE // size)):
             engine.progress.advance("Predicting", done, total)
             place, dst = shortlist.of(sources.node)
-            logits = oracle.logits(sources.node[place], dst)
-            best, rank = _best(place, dst, logits, config.top_k)
+            logits = _logits(oracle, outlook, sources.node[place], dst)
+            best, rank = _best(place, dst, logits[:, 0], config.top_k)
             if engine.group.leads:
                 found = Accounts(dst[best], ids_of(store, dst[best]), np.ones(len(best), bool))
                 write(_results(oracle, sources.take(place[best]), found, logits[best], rank=rank))
@@ -60,6 +65,27 @@ def top_counterparties(
             unknown += int((~sources.known).sum())
     engine.progress.advance("Predicting", total, total)
     return {"rows": rows, "unknown": unknown}
+
+
+def _outlook(oracle: Oracle, horizon: str | None) -> Outlook:
+    course, given = oracle.engine.programme.course, horizon
+    if horizon and not horizon.endswith("%"):
+        seconds = float(horizon.removesuffix("d")) * (86_400 if horizon.endswith("d") else 1)
+        horizon = str(round(seconds / course.scales.seconds_per_tick))
+    outlook = Outlook(course, oracle.time, horizon)
+    if given and not outlook.is_fitted:
+        oracle.engine.progress.say(
+            f"Too little history to learn horizon={given} from, so score is next_event_score."
+        )
+    return outlook
+
+
+def _logits(oracle: Oracle, outlook: Outlook, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+    """Return [P, 2]: for the horizon, and for the next event."""
+    next_event, group = oracle.logits(src, dst), oracle.engine.group
+    own = group.share(len(src))
+    within_horizon = group.gather(outlook.logits(src[own], dst[own], next_event[own]))
+    return np.column_stack([within_horizon, next_event])
 
 
 def _sources(oracle: Oracle, listing: Listing | None, size: int) -> Iterator[Accounts]:
@@ -99,8 +125,9 @@ def _results(
     return {
         "src": src.ids,
         "dst": dst.ids,
-        "score": probability(logits),
+        "score": probability(logits[:, 0]),
         **more,
+        "next_event_score": probability(logits[:, 1]),
         "src_known": src.known,
         "dst_known": dst.known,
         "past_payments": paid,

@@ -21,7 +21,7 @@ def embed(config: EmbedConfig, progress: Progress) -> Metrics:
 def predict(config: PredictConfig, progress: Progress) -> Metrics:
     if config.pairs:
         return _answer(
-            config, progress, score_pairs, "pairs", {"src": config.src, "dst": config.dst}
+            config, progress, score_pairs, "pairs", {"src": config.src, "dst": config.dst}, config
         )
     return _answer(config, progress, top_counterparties, "nodes", {"node": config.node}, config)
 

@@ -43,6 +43,10 @@ class Group:
         dist.all_to_all_single(arrived, rows, received, sent)
         return arrived
 
+    def share(self, count: int) -> slice:
+        """Return this trainer's run of so many items, which `gather` puts back in order."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
     def gather(self, rows: np.ndarray) -> np.ndarray:
         """Return all trainers' rows, joined in rank order."""
         if self.size == 1:
