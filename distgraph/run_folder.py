@@ -30,17 +30,8 @@ FINAL = f"{VERSIONS}/1"  # what training leaves
 WEIGHTS, SCALES = "weights.safetensors", "scales.json"  # in a version's folder
 
 # These options do not change a result. The events are compared by the store's fingerprint.
-_PLACES = ("out", "store", "data.", "cluster.", "memory.", "checkpoint.")
+_PLACES = ("out", "store", "data.", "cluster.", "memory.placement", "checkpoint.")
 _FREE_ON_RESUME = ("train.epochs", "train.patience", "train.max_steps", "train.learning_rate")
-
-
-def move(draft: Location, file: Location) -> None:
-    """A remote `mv` would take a bracket in the name for a pattern."""
-    if file.is_local:
-        file.fs.mv(draft.path, file.path)
-    else:
-        file.fs.cp_file(draft.path, file.path)
-        file.fs.rm_file(draft.path)
 
 
 @dataclass(frozen=True)
@@ -60,7 +51,8 @@ class RunFolder:
 
     def has(self, name: str) -> bool:
         file = Location.of(self / name)
-        return bool(file.fs.exists(file.path))
+        with file.explaining_failure("look for it"):
+            return bool(file.fs.exists(file.path))
 
     def read(self, name: str) -> bytes:
         file = Location.of(self / name)
@@ -71,9 +63,9 @@ class RunFolder:
         """A reader finds the old file or the new one, never a part."""
         file, draft = Location.of(self / name), Location.of(self / f"{name}.partial")
         with file.explaining_failure("write it"):
-            file.fs.makedirs(file.path.rpartition("/")[0], exist_ok=True)
+            file.make_parent()
             file.fs.pipe_file(draft.path, content.encode() if isinstance(content, str) else content)
-            move(draft, file)
+            draft.move_to(file)
 
     def names(self, folder: str) -> list[str]:
         """Return what is in a subfolder, less any file that is still being written."""

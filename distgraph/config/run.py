@@ -154,6 +154,8 @@ class ClusterOptions(Options):
 class MemoryOptions(Options):
     placement: Literal["auto", "gpu", "host", "disk"] = "auto"
     """Where a trainer keeps its node rows; auto takes the fastest place with room."""
+    precision: Annotated[Literal[16, 32], BeforeValidator(int)] = 32
+    """Bits for each stored value; 16 halves the rows."""
 
 
 class CheckpointOptions(Options):

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from distgraph.run_folder import move
 from distgraph.sampling.meetings import NEVER
 from distgraph.store.location import Location
 from distgraph.store.store import Store
@@ -55,13 +54,13 @@ class Destination:
             return
         file, draft = Location.of(self.url), Location.of(f"{self.url}.partial")
         with file.explaining_failure("write it"):
-            file.fs.makedirs(file.path.rpartition("/")[0], exist_ok=True)
+            file.make_parent()
             try:
                 with ExitStack() as stack:
                     yield self._writer(stack, stack.enter_context(file.fs.open(draft.path, "wb")))
                 if self.is_csv:
                     file.fs.pipe_file(f"{file.path}.json", json.dumps(self.provenance).encode())
-                move(draft, file)
+                draft.move_to(file)
             finally:
                 with suppress(OSError):
                     file.fs.rm_file(draft.path)

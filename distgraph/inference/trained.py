@@ -43,9 +43,9 @@ class Trained:
         if use.version and use.version > len(versions):
             raise DistgraphError(f"{folder} has versions 1 to {len(versions)}, not {use.version}.")
         versions = versions[: use.version]
-        config = _saved_config(folder).model_copy(
-            update={"cluster": use.cluster, "memory": use.memory}
-        )
+        config = _saved_config(folder)
+        memory = use.memory.model_copy(update={"precision": config.memory.precision})
+        config = config.model_copy(update={"cluster": use.cluster, "memory": memory})
         _require_trust(config.model, use.trust_code)
         model_class(config.model)
         scales = Scales.model_validate_json(folder.read(f"{folder_of(1)}/{SCALES}"))

@@ -1,13 +1,20 @@
 """One trainer's share of the node rows."""
 
+import mmap
+import os
+import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import psutil
 import torch
 from torch import Tensor
+
+from distgraph.errors import DistgraphError
 
 Placement = Literal["gpu", "host", "disk"]
 
@@ -16,7 +23,7 @@ NEVER_UPDATED = _HIDDEN + 1
 
 
 class RowTable:
-    """Named float32 fields of fixed width, all zeros at first.
+    """Named fields of fixed width, all zeros at first. They are read as float32.
 
     An instant may take many steps, none of which may see what the others wrote. A `staged` table
     therefore keeps two versions of each row: a step reads the newest that is older than itself,
@@ -30,17 +37,18 @@ class RowTable:
         staged: bool,
         placement: Placement,
         device: torch.device,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         self.rows, self.widths, self._staged = rows, dict(widths), staged
         self.device = device if placement == "gpu" else torch.device("cpu")
         slots = rows * (1 + staged)
         self._updated = torch.full((slots,), NEVER_UPDATED, device=self.device)
         self._fields = {
-            name: _zeros((slots, width), placement, device) for name, width in widths.items()
+            name: _zeros((slots, width), dtype, placement, device) for name, width in widths.items()
         }
 
     def read(self, field: str, rows: Tensor, before: int) -> Tensor:
-        return self._fields[field].index_select(0, self._visible(rows, before))
+        return self._fields[field].index_select(0, self._visible(rows, before)).float()
 
     def updated(self, rows: Tensor, before: int) -> Tensor:
         """Return the time of each row's latest event, or NEVER_UPDATED."""
@@ -51,7 +59,7 @@ class RowTable:
         slots = self._visible(rows, now) ^ 1 if self._staged else rows
         self._updated.index_copy_(0, slots, times)
         for name, field in self._fields.items():
-            field.index_copy_(0, slots, values[name])
+            field.index_copy_(0, slots, values[name].to(field.dtype))
 
     def _visible(self, rows: Tensor, before: int) -> Tensor:
         if not self._staged:
@@ -61,19 +69,51 @@ class RowTable:
         return 2 * rows + (second > first)
 
 
-def fitting_placement(table_bytes: int, device: torch.device, tables_on_host: int) -> Placement:
-    """Return the fastest place that the table would fill no more than half of."""
-    if device.type == "cuda" and 2 * table_bytes < torch.cuda.mem_get_info(device)[0]:
-        return "gpu"
-    fits = 2 * table_bytes * tables_on_host < psutil.virtual_memory().available
-    return "host" if fits else "disk"
+def fitting_placement(
+    wanted: str, table_bytes: int, device: torch.device, tables_on_host: int
+) -> Placement:
+    """`auto` takes the fastest place that the table would fill no more than half of."""
+    if wanted == "gpu" and device.type != "cuda":
+        raise DistgraphError("memory.placement=gpu needs trainers on GPUs. Use auto or host.")
+    room: dict[Placement, float] = {}
+    if device.type == "cuda":
+        room["gpu"] = torch.cuda.mem_get_info(device)[0]
+    room["host"] = available_memory() / tables_on_host
+    room["disk"] = shutil.disk_usage(tempfile.gettempdir()).free / tables_on_host
+    for placement, free in room.items():
+        roomy = wanted == "auto" and (2 * table_bytes < free or placement == "disk")
+        if roomy or wanted == placement:
+            if table_bytes > free:
+                raise DistgraphError(
+                    f"A trainer's node rows take {table_bytes / 1e9:,.1f} GB, and its {placement} "
+                    f"has {free / 1e9:,.1f} GB free. Set memory.precision=16, add trainers, or "
+                    "change memory.placement; the disk is that of TMPDIR."
+                )
+            return placement
+    raise ValueError(f"unknown placement {wanted}")
 
 
-def _zeros(shape: tuple[int, int], placement: Placement, device: torch.device) -> Tensor:
-    if placement == "gpu":
-        return torch.zeros(shape, device=device)
-    if placement == "host" or 0 in shape:
+def available_memory() -> int:
+    """psutil sees the machine, and a container may have less."""
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # no cgroup, or no limit
+        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
+        return min(free, limit - psutil.Process().memory_full_info().uss)
+    return free
+
+
+def _zeros(
+    shape: tuple[int, int], dtype: torch.dtype, placement: Placement, device: torch.device
+) -> Tensor:
+    size = shape[0] * shape[1] * dtype.itemsize
+    if placement == "gpu" or not size:
+        return torch.zeros(shape, dtype=dtype, device=device if placement == "gpu" else "cpu")
+    if placement == "host":
         # NumPy's zeros take no memory and no time until a page is written; torch's do.
-        return torch.from_numpy(np.zeros(shape, np.float32))
+        return torch.from_numpy(np.zeros(size, np.uint8)).view(dtype).view(shape)
     with tempfile.TemporaryFile() as file:
-        return torch.from_numpy(np.memmap(file, np.float32, "w+", shape=shape))
+        # Writing to a mapped file on a full disk kills the process, so the space is taken now.
+        os.posix_fallocate(file.fileno(), 0, size)
+        pages = mmap.mmap(file.fileno(), size)
+    pages.madvise(mmap.MADV_RANDOM)  # or each row would bring 30 pages of others with it
+    return torch.frombuffer(pages, dtype=dtype).view(shape)

@@ -13,12 +13,12 @@ def fork(store: Store, url: str) -> None:
     with target.explaining_failure("copy the store there"):
         for name in store.manifest.files:
             copy = target / name
-            copy.fs.makedirs(copy.path.rpartition("/")[0], exist_ok=True)
+            copy.make_parent()
             if target.is_local:
                 Path(copy.path).symlink_to(store.path(name))
             else:
                 copy.fs.put_file(str(store.path(name)), copy.path)
         for generation in range(1, store.generation + 1):
             original, copy = manifest_file(source, generation), manifest_file(target, generation)
-            copy.fs.makedirs(copy.path.rpartition("/")[0], exist_ok=True)
+            copy.make_parent()
             copy.fs.pipe_file(copy.path, original.fs.cat_file(original.path))

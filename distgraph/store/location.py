@@ -64,6 +64,17 @@ class Location:
             return self.path
         return without_credentials(self.fs.unstrip_protocol(self.path))
 
+    def make_parent(self) -> None:
+        if "s3" not in self.fs.protocol:  # S3 has no folders, and would create a mistyped bucket
+            self.fs.makedirs(self.path.rpartition("/")[0], exist_ok=True)
+
+    def move_to(self, target: "Location") -> None:
+        if self.is_local:
+            self.fs.mv(self.path, target.path)
+        else:  # where `mv` would take a bracket in the name for a pattern
+            self.fs.cp_file(self.path, target.path)
+            self.fs.rm_file(self.path)
+
     @contextmanager
     def explaining_failure(self, action: str) -> Iterator[None]:
         try:

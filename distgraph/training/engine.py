@@ -86,13 +86,13 @@ class Engine:
         group, widths = self.group, self.model.row_widths
         rows = len(owned_nodes(self.programme.course.index.node_count, group.rank, group.size))
         staged = self.programme.course.staged
-        placement = self.config.memory.placement
-        if placement == "gpu" and group.device.type != "cuda":
-            raise DistgraphError("memory.placement=gpu needs trainers on GPUs. Use auto or host.")
-        if placement == "auto":
-            table_bytes = rows * (1 + staged) * 4 * sum(widths.values())
-            placement = fitting_placement(table_bytes, group.device, group.on_this_machine)
-        return partial(RowTable, rows, widths, staged, placement, group.device)
+        options = self.config.memory
+        dtype = torch.float16 if options.precision == 16 else torch.float32
+        table_bytes = rows * (1 + staged) * dtype.itemsize * sum(widths.values())
+        placement = fitting_placement(
+            options.placement, table_bytes, group.device, group.on_this_machine
+        )
+        return partial(RowTable, rows, widths, staged, placement, group.device, dtype)
 
     def _advance(self, plan: TensorPlan, learning: bool) -> Output:
         if self.model.training != learning:
