@@ -1,6 +1,7 @@
 """`distgraph JOB key=value ...`, and the scripts in jobs/."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -47,9 +48,10 @@ def main(job: str | None = None, arguments: Sequence[str] | None = None) -> None
         _JOBS[job][0](dict(map(_option, flags.pop("options"))), **flags)
     except DistgraphError as error:
         sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        print("\nInterrupted. The same command with the same out resumes a run.", file=sys.stderr)
-        sys.exit(130)
+    except KeyboardInterrupt as stop:
+        resumes = "The same command with the same out resumes the run." * (job == "train")
+        print("\nInterrupted.", *filter(None, (str(stop), resumes)), file=sys.stderr)
+        sys.exit(128 + getattr(stop, "signal", signal.SIGINT))
 
 
 def _option(argument: str) -> tuple[str, str | None]:

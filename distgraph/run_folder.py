@@ -1,7 +1,7 @@
 """The files of a run, on any file system that fsspec knows."""
 
 import json
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -22,9 +22,8 @@ METRICS = "metrics.json"  # written last: a run that has it is finished
 REPORT = "report.html"
 SWEEP = "sweep.json"
 STORE = "store"
-ORIGIN = "checkpoints/origin.json"
-CHECKPOINT = "checkpoints/latest.safetensors"
-MEMORY = "checkpoints/memory"  # a folder of shards for the checkpoint, if it needs any
+CHECKPOINTS = "checkpoints"
+ORIGIN = f"{CHECKPOINTS}/origin.json"
 VERSIONS = "versions"
 FINAL = f"{VERSIONS}/1"  # what training leaves
 WEIGHTS, SCALES = "weights.safetensors", "scales.json"  # in a version's folder
@@ -64,16 +63,27 @@ class RunFolder:
         file, draft = Location.of(self / name), Location.of(self / f"{name}.partial")
         with file.explaining_failure("write it"):
             file.make_parent()
-            file.fs.pipe_file(draft.path, content.encode() if isinstance(content, str) else content)
+            content = content.encode() if isinstance(content, str) else content
+            if "s3" in file.fs.protocol:  # where an object appears whole
+                file.fs.pipe_file(file.path, content)
+                return
+            try:
+                file.fs.pipe_file(draft.path, content)
+            except OSError:
+                with suppress(OSError):
+                    file.fs.rm_file(draft.path)
+                raise
             draft.move_to(file)
 
     def names(self, folder: str) -> list[str]:
-        """Return what is in a subfolder, less any file that is still being written."""
         place = Location.of(self / folder)
-        place.fs.invalidate_cache()
-        found = place.fs.ls(place.path, detail=False) if self.has(folder) else []
-        names = (f"{folder}/{path.rstrip('/').rpartition('/')[2]}" for path in found)
-        return sorted(name for name in names if not name.endswith(".partial"))
+        with place.explaining_failure("list it"):
+            found = place.fs.ls(place.path, detail=False) if self.has(folder) else []
+        return sorted(f"{folder}/{path.rstrip('/').rpartition('/')[2]}" for path in found)
+
+    def checkpoints(self) -> list[str]:
+        """Return their folders, oldest first, whether whole or not."""
+        return [name for name in self.names(CHECKPOINTS) if name.rpartition("/")[2].isdecimal()]
 
     def remove(self, name: str) -> None:
         if self.has(name):
@@ -96,7 +106,7 @@ class RunFolder:
         if self.has(METRICS):
             raise DistgraphError(f"{self} holds a finished run. Set out to a new folder.")
         if not self.has(ORIGIN) and any(
-            map(self.has, (CONFIG, LOSSES, REPORT, "checkpoints", VERSIONS))
+            map(self.has, (CONFIG, LOSSES, REPORT, CHECKPOINTS, VERSIONS))
         ):
             raise DistgraphError(
                 f"{self} is no run, and holds files that one would overwrite. "
@@ -124,7 +134,7 @@ class RunFolder:
 
     def begin(self, config: RunConfig, store: Store) -> None:
         """Record what the run is, after checking that any checkpoint here belongs to it."""
-        if self.has(CHECKPOINT):
+        if self.checkpoints():
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
         self.remove(VERSIONS)  # a killed run's shards may be of another number of trainers
         origin = {

@@ -7,6 +7,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=1, help="of each kind in the fault suite")
+
+
 @pytest.fixture(params=VARIANTS)
 def variant(request):
     """The options of each model, and of each switch that no named model uses."""

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -17,13 +18,12 @@ from ray.autoscaler._private.kuberay.autoscaling_config import (
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.scripts.scripts import start as ray_start
 
-from distgraph.config.compose import compose
+from distgraph.config.compose import compose, validate
 from distgraph.config.run import RunConfig
+from distgraph.config.use import PredictConfig, UpdateConfig
 
 ROOT = Path(__file__).parents[1]
 INFRA = ROOT / "infra"
-# Options in these files that `train` does not take yet, and that are therefore not composed.
-PLANNED = {"cluster.placement", "cluster.wait_seconds"}
 
 OBJECTS = [
     document
@@ -82,8 +82,7 @@ def launcher():
 
 @pytest.fixture(scope="module")
 def run_config():
-    options = {key: value for key, value in CALLS["train"].items() if key not in PLANNED}
-    return compose(RunConfig, "train", options)
+    return compose(RunConfig, "train", CALLS["train"])
 
 
 @pytest.fixture(params=["kuberay", "launcher"])
@@ -256,3 +255,17 @@ def test_no_file_holds_a_secret():
     secret = r"RAY_AUTH_TOKEN|AWS_SECRET|A[KS]IA[A-Z0-9]{16}|PRIVATE KEY|://\S+:\S+@|[0-9a-f]{32}"
     for file in filter(Path.is_file, INFRA.rglob("*")):
         assert not re.search(secret, file.read_text()), file
+
+
+def test_the_daily_jobs_take_their_options():
+    assert (
+        validate(UpdateConfig, CALLS["update"]).run == validate(PredictConfig, CALLS["predict"]).run
+    )
+
+
+def test_the_image_installs_extras_that_exist():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    extras = re.search(r"\[(\w+(?:,\w+)+)\]", (INFRA / "Dockerfile").read_text())[1].split(",")
+    assert set(extras) <= set(declared)

@@ -14,6 +14,7 @@ from distgraph.run_folder import RunFolder
 from distgraph.store.store import Store
 from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.live import train_live
+from distgraph.training.session import Session
 
 
 def time_snapshots(
@@ -32,9 +33,11 @@ def time_snapshots(
             local_engine(config, replace(programme, rounds=taken), progress) as engine,
             tempfile.TemporaryDirectory() as out,
         ):
+            session = Session(engine, Checkpoints(RunFolder(out), engine))
             started = time.perf_counter()
-            history = train_live(
-                engine, Checkpoints(RunFolder(out), engine.group, config.checkpoint)
-            )
+            train_live(session)
             seconds = time.perf_counter() - started
-    return {"seconds": seconds / rounds, "training_seconds": history.epochs[0].seconds / rounds}
+    return {
+        "seconds": seconds / rounds,
+        "training_seconds": session.history.epochs[0].seconds / rounds,
+    }

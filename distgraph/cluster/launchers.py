@@ -16,7 +16,13 @@ _MODULES = {"local": "distgraph.cluster.local", "ray": "distgraph.cluster.ray_la
 
 
 def launch(
-    config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress, task: Task
+    config: RunConfig,
+    programme: Programme,
+    folder: RunFolder,
+    progress: Progress,
+    task: Task,
+    saves: bool = False,
 ) -> Metrics:
+    """A task that `saves` is given time to, when the user interrupts it."""
     launcher = import_module(_MODULES[config.cluster.name])  # a local run imports no Ray
-    return launcher.launch(config, programme, folder, progress, task)
+    return launcher.launch(config, programme, folder, progress, task, saves)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 
 from distgraph.cluster.launchers import Task
+from distgraph.cluster.signals import stop_requests
 from distgraph.config.run import ClusterOptions, RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
@@ -21,14 +22,24 @@ from distgraph.training.engine import Engine
 
 
 def launch(
-    config: RunConfig, programme: Programme, folder: RunFolder, progress: Progress, task: Task
+    config: RunConfig,
+    programme: Programme,
+    folder: RunFolder,
+    progress: Progress,
+    task: Task,
+    saves: bool,
 ) -> Metrics:
-    with local_engine(config, programme, progress) as engine:
+    with (
+        stop_requests(saves) as stopping,
+        local_engine(config, programme, progress, stopping) as engine,
+    ):
         return task(engine)
 
 
 @contextmanager
-def local_engine(config: RunConfig, programme: Programme, progress: Progress) -> Iterator[Engine]:
+def local_engine(
+    config: RunConfig, programme: Programme, progress: Progress, stopping: Callable[[], bool] = bool
+) -> Iterator[Engine]:
     cluster = config.cluster
     group, planner = Group(local_device(cluster)), planner_for(programme.course, trainers=1)
     # The kernels release the GIL.
@@ -40,7 +51,7 @@ def local_engine(config: RunConfig, programme: Programme, progress: Progress) ->
 
     try:
         with torch_threads(cluster.threads_among(torch.get_num_threads(), trainers=1)):
-            yield Engine(config, programme, group, request, progress)
+            yield Engine(config, programme, group, request, progress, stopping)
     finally:
         samplers.shutdown(cancel_futures=True)
 

@@ -1,48 +1,78 @@
-"""Carries progress, the result and errors from the trainers to the user's terminal."""
+"""Carries news from the trainers to the user's terminal, and the user's wish to stop back."""
 
+import os
+import socket
+import threading
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import ray
 
+from distgraph.memory.group import Group
 from distgraph.progress import Progress
 
 _SECONDS_BETWEEN_POSTS = 0.2
 
 
-class Mailbox:
-    """An actor."""
+class Pulse(NamedTuple):
+    """A trainer's sign of life."""
+
+    rank: int
+    place: str
+    exchanges: int  # those that it has entered: whoever is waited for has entered fewer
+    actor: Any
+
+
+class Conductor:
+    """An actor. It owns Ray Train's controller, so ending it ends every trainer too."""
 
     def __init__(self) -> None:
         self._letters: list[tuple[str, Any]] = []
+        self._stopping = False
 
-    def post(self, kind: str, content: Any) -> None:
+    def start(self, fit: Callable[[], Any]) -> None:
+        def run() -> None:
+            try:
+                fit()
+            except Exception as error:
+                self.post("failure", str(error))
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def post(self, kind: str, content: Any) -> bool:
+        """Return whether the user wants the run to stop."""
         self._letters.append((kind, content))
+        return self._stopping
 
-    def collect(self) -> list[tuple[str, Any]]:
-        letters, self._letters = self._letters, []
+    def collect(self, stopping: bool) -> list[tuple[str, Any]]:
+        letters, self._letters, self._stopping = self._letters, [], stopping
         return letters
 
 
-class RelayedProgress(Progress):
-    def __init__(self, mailbox: Any) -> None:
-        self._mailbox, self._posted = mailbox, 0.0
+class Relay(Progress):
+    """A trainer's line to the conductor. Only the leader's progress is passed on."""
+
+    def __init__(self, conductor: Any, group: Group) -> None:
+        self._conductor, self._group, self._posted = conductor, group, 0.0
+        self._actor, self.stopping = ray.get_runtime_context().current_actor, False
+        threading.Thread(target=self._beat, daemon=True).start()
 
     def advance(self, task: str, done: int, total: int) -> None:
-        if done in (0, total) or time.monotonic() > self._posted + _SECONDS_BETWEEN_POSTS:
-            self._mailbox.post.remote("advance", (task, done, total))
+        due = done in (0, total) or time.monotonic() > self._posted + _SECONDS_BETWEEN_POSTS
+        if self._group.leads and due:
+            self._conductor.post.remote("advance", (task, done, total))
             self._posted = time.monotonic()
 
     def say(self, text: str) -> None:
-        self._mailbox.post.remote("say", text)
+        if self._group.leads:
+            self.post("say", text)
 
+    def post(self, kind: str, content: Any) -> None:
+        self.stopping = ray.get(self._conductor.post.remote(kind, content))
 
-def deliver(mailbox: Any, progress: Progress, outcome: dict[str, Any]) -> None:
-    """Show the waiting progress, and put the first `result` and `error` into `outcome`."""
-    for kind, content in ray.get(mailbox.collect.remote()):
-        if kind == "advance":
-            progress.advance(*content)
-        elif kind == "say":
-            progress.say(content)
-        else:
-            outcome.setdefault(kind, content)
+    def _beat(self) -> None:
+        group, place = self._group, f"process {os.getpid()} on {socket.gethostname()}"
+        while True:
+            self.post("pulse", Pulse(group.rank, place, group.exchanges, self._actor))
+            time.sleep(0.5)

@@ -1,7 +1,6 @@
-"""Joins or starts a Ray cluster, and shares out its resources."""
+"""Joins or starts a Ray cluster."""
 
 import logging
-import math
 import os
 import secrets
 import tempfile
@@ -9,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import ray
 
@@ -18,11 +16,6 @@ from distgraph.errors import DistgraphError
 from distgraph.store.location import without_credentials
 
 _connect = partial(ray.init, logging_level=logging.ERROR, log_to_driver=False)
-
-
-class Allotment(NamedTuple):
-    gpus: bool  # one for each trainer
-    cpus: float  # for each trainer and each sampler
 
 
 @contextmanager
@@ -75,25 +68,3 @@ def _environment(**values: str) -> Iterator[None]:
         for name in values:
             del os.environ[name]
         os.environ.update(before)
-
-
-def allot(cluster: ClusterOptions) -> Allotment:
-    """Ask for no more than the cluster has, since Ray would wait for the rest for ever."""
-    resources = ray.cluster_resources()
-    cpus, gpus = resources.get("CPU", 0), int(resources.get("GPU", 0))
-    use_gpus = cluster.device == "cuda" or (cluster.device == "auto" and gpus > 0)
-    if use_gpus and gpus < cluster.trainers:
-        raise DistgraphError(
-            f"cluster.trainers={cluster.trainers} needs as many GPUs, and the Ray cluster has "
-            f"{gpus}. Lower cluster.trainers, or set cluster.device=cpu."
-        )
-    if not cpus:
-        raise DistgraphError("The Ray cluster has no CPUs. Add a worker node, and submit again.")
-    # With fewer cores than processes, as on a laptop, they share. Ray counts in ten-thousandths.
-    to_a_core = math.ceil((cluster.trainers + cluster.samplers) / cpus)
-    return Allotment(use_gpus, 10_000 // to_a_core / 10_000)
-
-
-def cores_of_this_node() -> int:
-    own = ray.get_runtime_context().get_node_id()
-    return next(int(node["Resources"]["CPU"]) for node in ray.nodes() if node["NodeID"] == own)

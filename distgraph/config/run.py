@@ -139,6 +139,14 @@ class ClusterOptions(Options):
     """CPU threads for each trainer. Default: its share of the cores that samplers leave."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where trainers compute; auto takes GPUs if there are any."""
+    placement: Literal["auto", "resources"] = "auto"
+    """`resources` asks for Ray's custom resources trainer and sampler before any node has them."""
+    wait_seconds: PositiveInt = 60
+    """Wait so long for nodes that the cluster lacks."""
+    timeout_seconds: PositiveInt = 900
+    """Replace a trainer or sampler that has hung for so long."""
+    restarts: int = Field(3, ge=0)
+    """Restart the trainers from the last checkpoint at most so often."""
 
     def threads_among(self, cores: int, trainers: int) -> int:
         """Sampling is about a quarter of the work, so on a small machine it gets no core apart."""
@@ -160,9 +168,11 @@ class MemoryOptions(Options):
 
 class CheckpointOptions(Options):
     every_seconds: PositiveFloat = 300
-    """Save between snapshots this often (live, fixed). Other protocols save after each epoch."""
+    """Save this often and after each epoch; less often if saving would take 3% of the time."""
     every_steps: PositiveInt | None = None
-    """Go by steps instead."""
+    """Also save after so many steps."""
+    keep: int = Field(2, ge=2)
+    """Checkpoints to keep, so that a damaged one has one to fall back on."""
 
 
 class RunConfig(Options):

@@ -1,8 +1,8 @@
 """A trained model at one moment. Every trainer asks the same questions, and gets whole answers."""
 
-import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import count
 
 import numpy as np
@@ -16,7 +16,7 @@ from distgraph.sampling.course import ALL, Pass, Question
 from distgraph.sampling.routes import distinct_by_owner
 from distgraph.sampling.surroundings import surroundings
 from distgraph.training.engine import Engine, finite
-from distgraph.training.tensor_files import load_rows, read_tensors
+from distgraph.training.tensor_files import DamagedFile, load_rows, read_tensors
 
 _NODES_PER_QUESTION, _PAIRS_PER_QUESTION = 2048, 8192  # for each trainer
 _REMEDY = "Copy the run again."
@@ -30,10 +30,11 @@ class Oracle:
         self._serial = count()
         weights = trained.version.weights
         name = f"{folder_of(weights.version)}/{WEIGHTS}"
-        if hashlib.sha256(trained.folder.read(name)).hexdigest() != weights.fingerprint:
-            raise DistgraphError(f"{trained.folder}/{name} has been altered. {_REMEDY}")
         try:
-            engine.model.load_state_dict(read_tensors(trained.folder, name, _REMEDY))
+            with _explaining_damage():
+                engine.model.load_state_dict(
+                    read_tensors(trained.folder, name, weights.fingerprint)
+                )
         except RuntimeError:
             raise DistgraphError(
                 f"{trained.folder}: config.yaml no longer describes the weights. {_REMEDY}"
@@ -44,9 +45,9 @@ class Oracle:
         if self._steps_taken is None:
             self.loaded = self.trained.memory_within(steps)
             self._steps_taken = self.loaded.position.steps if self.loaded else 0
-            table, group = self.engine.memory.table, self.engine.group
             for version in self.loaded.versions if self.loaded else []:
-                load_rows(self.trained.folder, folder_of(version), table, group, _REMEDY)
+                with _explaining_damage():
+                    load_rows(self.trained.folder, folder_of(version), self.engine.memory)
         if steps > self._steps_taken:
             self.engine.replay([Exam(Pass(ALL, range(self._steps_taken, steps)))], "Replaying")
             self._steps_taken = steps
@@ -91,3 +92,11 @@ class Oracle:
             yield Question(
                 next(self._serial), self.time, src[part], dst if dst is None else dst[part]
             )
+
+
+@contextmanager
+def _explaining_damage() -> Iterator[None]:
+    try:
+        yield
+    except DamagedFile as damage:
+        raise DistgraphError(f"{damage} {_REMEDY}") from None

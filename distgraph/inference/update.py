@@ -37,10 +37,10 @@ def update(oracle: Oracle, learning_rate: float | None) -> Metrics:
     if base and base.changed_rows > trained.store.index.node_count:
         base = None
     since = _written_since(timeline, base.position.steps) if base else NEVER_UPDATED + 1
-    rows = save_rows(trained.folder, name, engine.memory.table, group, since)
+    rows = save_rows(trained.folder, name, engine.memory, since)
     memory = Memory(
         versions=[*(base.versions if base else []), trained.version.number + 1],
-        changed_rows=base.changed_rows + int(group.total(np.array(rows))) if base else 0,
+        changed_rows=base.changed_rows + rows if base else 0,
         position=timeline.position(closed),
     )
     return {"memory": memory, "steps": len(history.losses)}

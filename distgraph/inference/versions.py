@@ -4,7 +4,6 @@ Training makes version 1 and each update one more. A version exists once its `ve
 and never changes.
 """
 
-import hashlib
 from typing import Self
 
 from pydantic import BaseModel, ValidationError
@@ -12,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from distgraph.errors import DistgraphError
 from distgraph.inference.timeline import Cadence, Position
 from distgraph.run_folder import VERSIONS, WEIGHTS, RunFolder
+from distgraph.store.integrity import checksum_of_bytes
 
 _RECORD = "version.json"
 
@@ -24,7 +24,7 @@ class Weights(BaseModel, frozen=True):
     @classmethod
     def saved_in(cls, folder: RunFolder, version: int, learnt_before: int) -> Self:
         content = folder.read(f"{folder_of(version)}/{WEIGHTS}")
-        fingerprint = hashlib.sha256(content).hexdigest()
+        fingerprint = checksum_of_bytes(content)
         return cls(version=version, fingerprint=fingerprint, learnt_before=learnt_before)
 
 

@@ -78,7 +78,9 @@ def _train_once(store: Store, config: RunConfig, folder: RunFolder, progress: Pr
         f"{sizes['validation']:,} to validate, {sizes['test']:,} to test"
     )
     progress.say(f"Training {config.model.name} in {folder}")
-    metrics = launch(config, programme, folder, progress, partial(fit, folder))
+    metrics = launch(
+        config, programme, folder, progress, partial(fit, folder, log=write_logs), saves=True
+    )
     _record_first_version(config, programme, folder)
     if config.train.refit:
         use = UseConfig(

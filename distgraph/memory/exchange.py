@@ -7,19 +7,20 @@ import torch
 from torch import Tensor
 
 from distgraph.memory.group import Group
-from distgraph.memory.table import RowTable
+from distgraph.memory.table import NEVER_UPDATED, RowTable
 from distgraph.sampling.plan import Exchange
 
 
-@dataclass(frozen=True)
+@dataclass
 class NodeMemory:
     """The whole partitioned table, as one trainer uses it. All trainers must call in step."""
 
     table: RowTable
     group: Group
+    time: int = NEVER_UPDATED  # no step to come reads rows as of an earlier one
 
     def pull(self, exchange: Exchange[Tensor]) -> dict[str, Tensor]:
-        pulled = {}
+        pulled, self.time = {}, exchange.time
         for field, route in exchange.reads.items():
             if field in self.table.widths:
                 served = self.table.read(field, route.rows.to(self.table.device), exchange.time)

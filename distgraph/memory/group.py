@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 
-@dataclass(frozen=True)
+@dataclass
 class Group:
     """This trainer's place in the default process group. A group of one needs none."""
 
@@ -17,6 +17,7 @@ class Group:
     rank: int = 0
     size: int = 1
     on_this_machine: int = 1
+    exchanges: int = 0  # entered so far, which shows who is waited for
 
     @classmethod
     def joined(cls, device: torch.device, on_this_machine: int) -> Self:
@@ -28,6 +29,7 @@ class Group:
 
     def sum_(self, values: Tensor) -> Tensor:
         if self.size > 1:
+            self.exchanges += 1
             dist.all_reduce(values)
         return values
 
@@ -40,6 +42,7 @@ class Group:
         if self.size == 1:
             return rows
         arrived = rows.new_empty(sum(received), rows.shape[1])
+        self.exchanges += 1
         dist.all_to_all_single(arrived, rows, received, sent)
         return arrived
 
@@ -52,5 +55,6 @@ class Group:
         if self.size == 1:
             return rows
         parts = [rows] * self.size
+        self.exchanges += 1
         dist.all_gather_object(parts, rows)
         return np.concatenate(parts)

@@ -39,7 +39,7 @@ class RowTable:
         device: torch.device,
         dtype: torch.dtype = torch.float32,
     ) -> None:
-        self.rows, self.widths, self._staged = rows, dict(widths), staged
+        self.rows, self.widths, self.staged = rows, dict(widths), staged
         self.device = device if placement == "gpu" else torch.device("cpu")
         slots = rows * (1 + staged)
         self._updated = torch.full((slots,), NEVER_UPDATED, device=self.device)
@@ -48,7 +48,10 @@ class RowTable:
         }
 
     def read(self, field: str, rows: Tensor, before: int) -> Tensor:
-        return self._fields[field].index_select(0, self._visible(rows, before)).float()
+        return self.stored(field, rows, before).float()
+
+    def stored(self, field: str, rows: Tensor, before: int) -> Tensor:
+        return self._fields[field].index_select(0, self._visible(rows, before))
 
     def updated(self, rows: Tensor, before: int) -> Tensor:
         """Return the time of each row's latest event, or NEVER_UPDATED."""
@@ -56,13 +59,13 @@ class RowTable:
 
     def write(self, values: Mapping[str, Tensor], rows: Tensor, times: Tensor, now: int) -> None:
         """Replace distinct `rows`, in the step that starts at `now`."""
-        slots = self._visible(rows, now) ^ 1 if self._staged else rows
+        slots = self._visible(rows, now) ^ 1 if self.staged else rows
         self._updated.index_copy_(0, slots, times)
         for name, field in self._fields.items():
             field.index_copy_(0, slots, values[name].to(field.dtype))
 
     def _visible(self, rows: Tensor, before: int) -> Tensor:
-        if not self._staged:
+        if not self.staged:
             return rows
         times = self._updated.view(-1, 2).index_select(0, rows)
         first, second = times.masked_fill(times >= before, _HIDDEN).unbind(1)

@@ -18,16 +18,17 @@ class ConsoleProgress(Progress):
     def __init__(self, bar: rich.progress.Progress) -> None:
         self._bar, self._row = bar, bar.add_task("", visible=False, pace="")
         self._task, self._started, self._shown = "", 0.0, 0.0
+        self._first = 0  # a resumed task does not start from nothing
         self._pause = _SECONDS_BETWEEN_LINES if bar.disable else _SECONDS_BETWEEN_DRAWS
 
     def advance(self, task: str, done: int, total: int) -> None:
         now = time.monotonic()
         if task != self._task or done == 0:
-            self._task, self._started, self._shown = task, now, now
+            self._task, self._started, self._shown, self._first = task, now, now, done
         elif done >= total:
             self._bar.update(self._row, visible=False, refresh=True)
         elif now > self._shown + self._pause:
-            self._shown, rate = now, done / (now - self._started)
+            self._shown, rate = now, max(1, done - self._first) / (now - self._started)
             left = timedelta(seconds=round((total - done) / rate))
             pace = f"{done / total:4.0%}   {rate:,.0f} events/s   {left} left"
             if self._bar.disable:

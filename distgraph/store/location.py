@@ -1,5 +1,6 @@
 """A path or URL on any file system that fsspec knows."""
 
+import errno
 import fcntl
 import importlib.util
 import os
@@ -85,6 +86,8 @@ class Location:
             if not (is_from_s3 or isinstance(error, OSError | EOFError)):
                 raise
             reason = getattr(error, "strerror", None) or error
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                reason = f"{reason}. Free some, or choose a place on a larger disk"
             raise DistgraphError(
                 without_credentials(f"{self}: cannot {action}: {reason}.")
             ) from None

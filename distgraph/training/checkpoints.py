@@ -1,87 +1,116 @@
-"""Saves training as it goes, and the finished model."""
+"""Saves a run as it goes, so that it can resume on any number of trainers."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from distgraph.config.run import CheckpointOptions
-from distgraph.memory.group import Group
-from distgraph.memory.table import RowTable
-from distgraph.run_folder import CHECKPOINT, FINAL, MEMORY, SCALES, WEIGHTS, RunFolder
-from distgraph.sampling.scales import Scales
+from distgraph.errors import DistgraphError, Stopped
+from distgraph.run_folder import CHECKPOINTS, RunFolder
+from distgraph.training.engine import Engine
 from distgraph.training.history import History
-from distgraph.training.learner import Learner
-from distgraph.training.tensor_files import load_rows, read_tensors, save_rows, write_tensors
+from distgraph.training.tensor_files import (
+    CONTENTS,
+    DamagedFile,
+    load_rows,
+    read_contents,
+    read_tensors,
+    save_rows,
+    write_tensors,
+)
+
+State = Callable[[], dict[str, Tensor]]  # the weights, and whatever else training goes on from
+
+_STATE = "state.safetensors"
+_END_OF_TIME = torch.iinfo(torch.int64).max
+_WORK_PER_SAVE = 30  # however large the memory, saving takes at most a thirtieth of the time
 
 
 class Checkpoints:
-    """The leader writes what all trainers share, and each trainer writes its own rows."""
+    """Numbered folders. The leader writes what trainers share, and each trainer its own rows."""
 
-    def __init__(self, folder: RunFolder, group: Group, options: CheckpointOptions) -> None:
-        self._folder, self._group, self._options = folder, group, options
-        self._saved_at, self._saved_steps = time.monotonic(), 0
+    def __init__(self, folder: RunFolder, engine: Engine) -> None:
+        self._folder, self._engine, self._group = folder, engine, engine.group
+        self._options = engine.config.checkpoint
+        self._sound: list[int] = []
+        self._due_at, self._saved_steps = time.monotonic() + self._options.every_seconds, 0
 
-    def save_if_due(
-        self, learner: Learner, history: History, kept: Tensor, table: RowTable
-    ) -> None:
-        due = time.monotonic() > self._saved_at + self._options.every_seconds
+    def save_if_due(self, history: History, state: State) -> None:
+        """Also ends the run, once saved, if the user has asked for that."""
+        due = time.monotonic() > self._due_at
         if self._options.every_steps:
-            due = learner.steps >= self._saved_steps + self._options.every_steps
-        if self._any(due):  # clocks differ, and all must save or none
-            self.save(learner, history, kept, table)
+            due |= len(history.losses) >= self._saved_steps + self._options.every_steps
+        # Clocks differ, and all must save or none.
+        due, stop = self._group.total(np.array([due, self._engine.stopping()], np.int64))
+        if due or stop:
+            self.save(history, state)
+        if stop:
+            self._group.total(np.zeros(1))  # the leader has tidied up
+            raise Stopped(f"Saved a checkpoint after step {len(history.losses):,}.")
 
-    def save(
-        self, learner: Learner, history: History, kept: Tensor, table: RowTable | None = None
-    ) -> None:
-        """`kept` is the best or the meta weights. Between epochs there is no memory to save."""
-        memory = f"{MEMORY}/{learner.steps}"
-        if table is not None:
-            if self._group.leads:  # a killed attempt's shards may be of another number of trainers
-                self._folder.remove(memory)
-            self._any(False)
-            save_rows(self._folder, memory, table, self._group)
-            self._any(False)  # the checkpoint may name the shards only once all are there
+    def save(self, history: History, state: State, with_memory: bool = True) -> None:
+        started, folder, leads = time.monotonic(), self._folder, self._group.leads
+        number = 1 + max(self._sound, default=0)
+        with self._engine.clock.timing("saving"):
+            if leads:  # a killed attempt's shards may be of another number of trainers
+                self._keep_only(self._sound)
+            self._group.total(np.zeros(1))
+            beside = {}
+            if leads:
+                tensors = state() | history.as_tensors()
+                beside[_STATE] = write_tensors(folder, f"{_name(number)}/{_STATE}", tensors)
+            since = -_END_OF_TIME if with_memory else _END_OF_TIME
+            save_rows(folder, _name(number), self._engine.memory, since, with_memory, beside)
+            self._sound = [*self._sound, number][-self._options.keep :]
+            if leads:
+                self._keep_only(self._sound)
+                folder.write_losses(history.losses)
+        now, self._saved_steps = time.monotonic(), len(history.losses)
+        self._due_at = now + max(self._options.every_seconds, _WORK_PER_SAVE * (now - started))
+
+    def save_last(self, history: History, state: State) -> None:
+        """A finished run has its memory in its first version, and keeps none here."""
+        self.save(history, state, with_memory=False)
         if self._group.leads:
-            encoded = bytearray(history.model_dump_json().encode())
-            extras = {
-                "kept": kept,
-                "losses": torch.tensor(history.losses),
-                "history": torch.frombuffer(encoded, dtype=torch.uint8),
-            }
-            write_tensors(self._folder, CHECKPOINT, learner.state() | extras)
-            for name in set(self._folder.names(MEMORY)) - {memory}:
-                self._folder.remove(name)
-        self.save_losses(history)
-        self._saved_at, self._saved_steps = time.monotonic(), learner.steps
+            self._keep_only(self._sound[-1:])
 
-    def resume(self, learner: Learner, table: RowTable | None = None) -> tuple[History, Tensor]:
-        """Restore the learner and table from any checkpoint. Return the history and `kept`."""
-        if not self._folder.has(CHECKPOINT):
-            return History(), learner.average.clone()
-        remedy = f"Delete {self._folder}/{CHECKPOINT} to train from the start."
-        state = read_tensors(self._folder, CHECKPOINT, remedy)
-        history = History.model_validate_json(state.pop("history").numpy().tobytes())
-        history.losses, kept = state.pop("losses").tolist(), state.pop("kept")
-        learner.restore(state, len(history.losses))
-        if table is not None:
-            load_rows(self._folder, f"{MEMORY}/{learner.steps}", table, self._group, remedy)
-        self._saved_steps = learner.steps
-        return history, kept.to(self._group.device)
+    def resume(self) -> tuple[History, dict[str, Tensor]]:
+        """Fill memory from the newest sound checkpoint. Return its history and state, if any."""
+        whole = [
+            name for name in self._folder.checkpoints() if self._folder.has(f"{name}/{CONTENTS}")
+        ]
+        faults = []
+        while whole:
+            name = whole[-1]
+            try:
+                checksum = read_contents(self._folder, name).get(_STATE, "")
+                state = read_tensors(self._folder, f"{name}/{_STATE}", checksum)
+                load_rows(self._folder, name, self._engine.memory)
+            except DamagedFile as fault:
+                faults.append(str(fault))
+                whole.pop()
+                self._engine.forget()
+                continue
+            for damage in faults:
+                self._engine.progress.say(f"{damage} Falling back on the checkpoint before it.")
+            history = History.from_tensors(state)
+            self._sound = [int(name.rpartition("/")[2]) for name in whole]
+            self._saved_steps = len(history.losses)
+            self._engine.progress.say(f"Resuming after step {len(history.losses):,}.")
+            return history, {key: value.to(self._group.device) for key, value in state.items()}
+        if faults:
+            raise DistgraphError(
+                f"{faults[0]} No earlier checkpoint is sound. Set out to a new folder."
+            )
+        return History(), {}
 
-    def save_losses(self, history: History) -> None:
-        if self._group.leads:
-            self._folder.write_losses(history.losses)
+    def _keep_only(self, numbers: list[int]) -> None:
+        for name in set(self._folder.checkpoints()) - set(map(_name, numbers)):
+            self._folder.remove(f"{name}/{CONTENTS}")  # first, so that the rest is only a part
+            self._folder.remove(name)
 
-    def save_weights(self, model: nn.Module, scales: Scales) -> None:
-        if self._group.leads:
-            write_tensors(self._folder, f"{FINAL}/{WEIGHTS}", model.state_dict())
-            self._folder.write(f"{FINAL}/{SCALES}", scales.model_dump_json(indent=2))
 
-    def save_memory(self, table: RowTable) -> None:
-        save_rows(self._folder, FINAL, table, self._group)
-
-    def _any(self, holds: bool) -> bool:
-        """Also waits for every trainer."""
-        return bool(self._group.total(np.array([int(holds)]))[0])
+def _name(number: int) -> str:
+    return f"{CHECKPOINTS}/{number:06d}"

@@ -24,6 +24,7 @@ from distgraph.models.named import named_class
 from distgraph.progress import Progress
 from distgraph.sampling.course import Course, Pass, Question
 from distgraph.sampling.routes import owned_nodes
+from distgraph.training.clock import Clock
 from distgraph.training.feed import Feed, Request, TensorPlan
 from distgraph.training.learner import Learner
 
@@ -38,19 +39,28 @@ class Engine:
         group: Group,
         request: Request,
         progress: Progress,
+        stopping: Callable[[], bool] = bool,
     ) -> None:
+        """`stopping` tells whether the user has asked for the run to be saved and ended."""
+        self.stopping, self.clock, self.is_warm = stopping, Clock(), False
         self.config, self.programme, self.group, self.progress = config, programme, group, progress
         self.model = build_model(programme.course).to(group.device)
-        self.feed = Feed(programme.course, request, config.cluster.samplers, group.device)
+        self.feed = Feed(
+            programme.course, request, config.cluster.samplers, group.device, self.clock
+        )
+        self.learns = any(weight.requires_grad for weight in self.model.parameters())
         self._new_table = self._table_maker()
         self.forget()
 
-    def train(self, part: Pass, learner: Learner, task: str | None) -> Iterator[tuple[Tensor, int]]:
+    def train(
+        self, part: Pass, learner: Learner, task: str | None, whole: Pass | None = None
+    ) -> Iterator[tuple[Tensor, int]]:
         """Take the steps of `part`, yielding each one's loss and number of events."""
-        for plan in self._plans(part, task):
+        for plan in self._plans(part, task, whole):
             output = self._advance(plan, learning=plan.scored)
             if not plan.scored:
                 continue
+            self.is_warm = True
             assert output.logits is not None
             label = plan.pairs.label
             loss = F.binary_cross_entropy_with_logits(output.logits, label, reduction="sum")
@@ -60,12 +70,14 @@ class Engine:
                 plan.step_events,
             )
 
-    def replay(self, exams: Iterable[Exam], task: str | None) -> dict[str, Metrics]:
+    def replay(
+        self, exams: Iterable[Exam], task: str | None, whole: Pass | None = None
+    ) -> dict[str, Metrics]:
         """Advance memory under fixed weights, scoring the parts that have a board."""
         metrics: dict[str, Metrics] = {}
         for part, new_board in exams:
             board = None if new_board is None else new_board()
-            for plan in self._plans(part, task if board else task and "Replaying"):
+            for plan in self._plans(part, task if board else task and "Replaying", whole):
                 output = self._advance(plan, learning=False)
                 if board is not None and plan.scored:
                     board.add(_scored(plan, output))
@@ -103,17 +115,21 @@ class Engine:
         self.memory.push(plan.exchange, output.rows)
         return output
 
-    def _plans(self, part: Pass, task: str | None) -> Iterator[TensorPlan]:
+    def _plans(self, part: Pass, task: str | None, whole: Pass | None) -> Iterator[TensorPlan]:
+        """Progress is shown as `task`'s, and within `whole` if `part` is a piece of that."""
         if task is None:
             yield from self.feed.plans(part)
             return
-        total = self.programme.course.streams[part.stream].steps.event_count(part.steps)
-        done = 0
+        steps, span = self.programme.course.streams[part.stream].steps, (whole or part).steps
+        done, total = (
+            steps.event_count(range(span.start, part.steps.start)),
+            steps.event_count(span),
+        )
         for plan in self.feed.plans(part):
             self.progress.advance(task, done, total)
             yield plan
             done += plan.step_events
-        self.progress.advance(task, total, total)
+        self.progress.advance(task, steps.event_count(range(span.start, part.steps.stop)), total)
 
 
 def model_class(options: ModelOptions) -> type[Model]:

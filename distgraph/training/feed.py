@@ -14,6 +14,7 @@ from distgraph.sampling.course import Course, Pass, Question
 from distgraph.sampling.plan import Plan
 from distgraph.sampling.planner import AnyPlan
 from distgraph.sampling.snapshot_plan import SnapshotPlan
+from distgraph.training.clock import Clock
 
 TensorPlan = Plan[Tensor] | SnapshotPlan[Tensor]
 # Starts work on a chunk of steps. Calling the result waits for this trainer's plans.
@@ -24,7 +25,10 @@ _PAIRS_PER_CHUNK = 6400  # enough to hide the cost of a request, and a few MB
 
 
 class Feed:
-    def __init__(self, course: Course, request: Request, samplers: int, device: torch.device):
+    def __init__(
+        self, course: Course, request: Request, samplers: int, device: torch.device, clock: Clock
+    ):
+        self._clock = clock
         self._course, self._request, self._device = course, request, device
         self._ahead = CHUNKS_AHEAD * samplers
         self._expected: dict[Pass, Iterator[TensorPlan]] = {}
@@ -42,7 +46,8 @@ class Feed:
 
         def arrivals() -> Iterator[TensorPlan]:
             while waiting:
-                plans = waiting.popleft()()
+                with self._clock.timing("waiting for samplers"):
+                    plans = waiting.popleft()()
                 waiting.extend(islice(requests, 1))
                 for plan in plans:
                     yield as_tensors(plan, self._device)

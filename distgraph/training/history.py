@@ -12,13 +12,13 @@ from distgraph.config.run import TrainOptions
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 
-_STEPS_BETWEEN_CHECKS = 16  # reading a loss makes the host wait for the GPU
+STEPS_BETWEEN_CHECKS = 16  # reading a loss makes the host wait for the GPU
 
 
 class Epoch(BaseModel):
-    loss: float
-    events: int  # those that were timed
-    seconds: float
+    loss: float = 0.0
+    events: int = 0  # those that were timed
+    seconds: float = 0.0
     validation: float | None = None
 
     def line(self, number: int, criterion: str) -> str:
@@ -30,15 +30,36 @@ class Epoch(BaseModel):
         return "   ".join(parts)
 
 
+class Place(BaseModel):
+    """Where memory stands in the open epoch, or else in the closing replay."""
+
+    exam: int = 0
+    steps: int = 0
+
+
 class History(BaseModel):
     epochs: list[Epoch] = []
     snapshots: list[Metrics] = []  # under a live protocol, whose one epoch sums them up
     losses: list[float] = Field([], exclude=True)
+    open_epoch: Epoch | None = None
+    place: Place | None = None
+    scores: Metrics = {}  # of the closing exams so far
+
+    def as_tensors(self) -> dict[str, Tensor]:
+        text = torch.frombuffer(bytearray(self.model_dump_json().encode()), dtype=torch.uint8)
+        return {"history": text, "losses": torch.tensor(self.losses)}
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> "History":
+        """Take what `as_tensors` gave out of `tensors`."""
+        history = cls.model_validate_json(tensors.pop("history").numpy().tobytes())
+        history.losses = tensors.pop("losses").tolist()
+        return history
 
     def record(self, steps: Iterator[tuple[Tensor, int]], most: int | None = None) -> int:
         """Take the steps, up to `most` in the whole run. Returns their number of events."""
         steps, events = islice(steps, most and most - len(self.losses)), 0
-        while taken := list(islice(steps, _STEPS_BETWEEN_CHECKS)):
+        while taken := list(islice(steps, STEPS_BETWEEN_CHECKS)):
             for loss in torch.stack([loss for loss, _ in taken]).tolist():
                 if not np.isfinite(loss):
                     raise DistgraphError(
@@ -72,5 +93,5 @@ class History(BaseModel):
             "train_events_per_second": events / seconds if events else None,
             "steps": len(self.losses),
             "best_epoch": self.best_epoch,
-            **self.model_dump(exclude=None if self.snapshots else {"snapshots"}),
+            **self.model_dump(include={"epochs", "snapshots"} if self.snapshots else {"epochs"}),
         }

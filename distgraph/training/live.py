@@ -4,51 +4,44 @@ import math
 import time
 
 import numpy as np
-from torch import Tensor
 
 from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.programme import Exam, Round
 from distgraph.sampling.course import Pass
-from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
 from distgraph.training.history import Epoch, History
 from distgraph.training.learner import Learner
+from distgraph.training.session import Session
 
 _STEPS_WORTH_A_BAR = 16
 
 
-def train_live(engine: Engine, checkpoints: Checkpoints) -> History:
+def train_live(session: Session) -> None:
+    engine, history, learner = session.engine, session.history, session.learner
     options, rounds = engine.config.train, engine.programme.rounds
-    learner = Learner(engine.model, options, engine.group)
-    history, meta = checkpoints.resume(learner, engine.memory.table)
-    if history.snapshots:
-        engine.progress.say(f"Resuming after snapshot {history.snapshots[-1]['number']}.")
-    else:
-        history.epochs = [Epoch(loss=0, events=0, seconds=0)]
+    history.epochs = history.epochs or [Epoch()]
 
     _warm_up(engine, rounds[len(history.snapshots) :])
-    for done in range(len(history.snapshots), len(rounds)):
+    while (done := len(history.snapshots)) < len(rounds) and not history.out_of_steps(options):
+        if history.place is not None:  # memory has been given over to the closing replay
+            break
         snapshot = rounds[done]
         _look_ahead(engine, rounds[done + 1 : done + 2], snapshot)
         with learner.averaged():
-            _commit_states(engine, snapshot, history)
-            scores = engine.replay(_exams(engine, snapshot), _task("Scoring", snapshot))
+            with engine.clock.timing("training"):
+                _commit_states(engine, snapshot, history)
+            with engine.clock.timing("testing"):
+                scores = engine.replay(_exams(engine, snapshot), _task("Scoring", snapshot))
         history.snapshots.append({"number": snapshot.number, "start": snapshot.start, **scores})
 
         if options.meta and done:
-            learner.load(meta)
-        _fine_tune(engine, learner, snapshot, history)
+            learner.load(session.kept)
+        with engine.clock.timing("training"):
+            _fine_tune(engine, learner, snapshot, history)
         if options.meta:  # Reptile
-            meta.lerp_(learner.average, options.meta if done else 1)
-
-        if history.out_of_steps(options):
-            break
-        checkpoints.save_if_due(learner, history, meta, engine.memory.table)
-
+            session.kept.lerp_(learner.average, options.meta if done else 1)
+        session.save_if_due()
     history.epochs[0].loss = float(np.mean(history.losses))
-    checkpoints.save_losses(history)
-    learner.load(learner.average)
-    return history
 
 
 def _fine_tune(engine: Engine, learner: Learner, snapshot: Round, history: History) -> None:
@@ -57,7 +50,7 @@ def _fine_tune(engine: Engine, learner: Learner, snapshot: Round, history: Histo
     started, patience = time.perf_counter(), options.snapshot_patience
     if options.restart:
         learner.restart(len(passes) * len(snapshot.steps))
-    best: list[Tensor] = [learner.average.clone()]
+    best = learner.average.clone()
     losses = [_validation_loss(engine, learner, snapshot)] if patience else []
     events = 0
     for part in passes:
@@ -66,13 +59,13 @@ def _fine_tune(engine: Engine, learner: Learner, snapshot: Round, history: Histo
         if patience:
             losses.append(_validation_loss(engine, learner, snapshot))
             if np.argmin(losses) == len(losses) - 1:
-                best[0] = learner.average.clone()
+                best = learner.average.clone()
         if history.out_of_steps(options) or (
             patience and np.argmin(losses) < len(losses) - patience
         ):
             break
     if patience:
-        learner.load(best[0])
+        learner.load(best)
     history.epochs[0].events += events
     history.epochs[0].seconds += time.perf_counter() - started
 

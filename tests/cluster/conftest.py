@@ -12,16 +12,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from hosts import AS_ROOT, JOIN_USER, hold
 
 CHECKOUT = Path(__file__).parents[2]
-_AS_ROOT = [] if os.geteuid() == 0 else ["--user", "--map-root-user"]
-_JOIN_USER = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
 
 
 class Network:
     def __init__(self, holder, home, folder):
         self.folder = folder
-        self._enter = ["nsenter", f"--target={holder.pid}", "--net", *_JOIN_USER]
+        self._enter = ["nsenter", f"--target={holder.pid}", "--net", *JOIN_USER]
         # Even with usage statistics off, a Ray head posts one report, and probes the cloud
         # metadata addresses unless its home folder holds this file.
         (home / "ray_bootstrap_config.yaml").write_text("{}")
@@ -70,11 +69,9 @@ def ending(process):
 def network(tmp_path_factory):
     if not shutil.which("unshare") and not os.environ.get("CI"):
         pytest.skip("Ray is started only in a Linux network namespace")
-    hold = ["unshare", *_AS_ROOT, "--net", "sh", "-c", "ip link set lo up && echo up && exec cat"]
-    holder = subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    holder = hold("unshare", *AS_ROOT, "--net", setup="true")
     # Ray's socket paths must be short, so its home is not under pytest's folder.
     with ending(holder), tempfile.TemporaryDirectory(prefix="dg") as home:
-        assert holder.stdout.readline() == "up\n", "could not make a network namespace"
         folder = tmp_path_factory.mktemp("checkout")
         shutil.copytree(CHECKOUT / "jobs", folder / "jobs")
         yield Network(holder, Path(home), folder)

@@ -88,7 +88,7 @@ def test_the_bare_script_can_be_submitted(head):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (["cluster.device=cuda", "cluster.trainers=64"], "needs as many GPUs"),
+        (["cluster.device=cuda", "cluster.trainers=64"], "needs 64 GPU and has 0"),
         (["train.learning_rate=1e30", "cluster.trainers=2"], "The loss became"),
     ],
 )

@@ -177,7 +177,7 @@ def test_a_run_cannot_choose_code_to_import_and_altered_weights_are_named(copy_o
     run = copy_of("nef_tgn")
     weights, config = run.path / "versions/1/weights.safetensors", run.path / "config.yaml"
     weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
-    with pytest.raises(distgraph.DistgraphError, match="has been altered"):
+    with pytest.raises(distgraph.DistgraphError, match="is damaged or missing"):
         run.embed()
     options = yaml.safe_load(config.read_text())
     options["model"]["factory"] = "this.Model"

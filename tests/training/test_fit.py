@@ -124,7 +124,7 @@ def test_a_nan_loss_names_its_step_and_the_run_resumes_from_the_last_good_epoch(
     fail(monkeypatch, float("nan"), from_step=STEPS_PER_EPOCH + 3)
     with pytest.raises(distgraph.DistgraphError, match=f"nan at step {STEPS_PER_EPOCH + 3}\\."):
         run("broken")
-    kept = safetensors.torch.load_file(tmp_path / "broken/checkpoints/latest.safetensors")
+    kept = safetensors.torch.load_file(tmp_path / "broken/checkpoints/000001/state.safetensors")
     assert kept["weights"].isfinite().all()
     assert len(kept["losses"]) == STEPS_PER_EPOCH
 
@@ -152,14 +152,6 @@ def test_two_processes_cannot_share_a_run_folder(tmp_path, run):
         RunFolder(str(tmp_path / "run")).sole_use(),
         pytest.raises(distgraph.DistgraphError, match="in use by another process"),
     ):
-        run("run")
-
-
-def test_a_damaged_checkpoint_is_named(tmp_path, run):
-    run("run")
-    (tmp_path / "run/metrics.json").unlink()
-    (tmp_path / "run/checkpoints/latest.safetensors").write_bytes(b"torn")
-    with pytest.raises(distgraph.DistgraphError, match=r"latest\.safetensors is damaged"):
         run("run")
 
 

@@ -162,7 +162,7 @@ def test_an_interrupted_run_resumes_to_the_unbroken_result(tmp_path, run, monkey
         )
         with pytest.raises(distgraph.DistgraphError, match="nan at step 18"):
             run("broken", **options)
-    assert len(list((tmp_path / "broken/checkpoints/memory").iterdir())) == 1
+    assert RunFolder(f"{tmp_path}/broken").checkpoints()
     resumed = run("broken", store=tmp_path / "unbroken/store", **options)
     assert resumed["snapshots"] == unbroken["snapshots"]
     assert RunFolder(resumed["out"]).losses() == RunFolder(unbroken["out"]).losses()

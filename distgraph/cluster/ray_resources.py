@@ -1,0 +1,56 @@
+"""What trainers and samplers ask of a Ray cluster."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import ray
+
+from distgraph.config.run import ClusterOptions
+from distgraph.errors import DistgraphError
+
+_ROLES = ("trainer", "sampler")  # custom resources, with which a node says what it is for
+
+
+class Allotment(NamedTuple):
+    gpus: bool  # one for each trainer
+    trainer: dict[str, float]
+    sampler: dict[str, float]
+
+    def shortage(self, cluster: ClusterOptions) -> str | None:
+        """Say what the cluster lacks, since Ray would wait for it for ever."""
+        wanted: Counter[str] = Counter(GPU=cluster.trainers * self.gpus)
+        for each, count in ((self.trainer, cluster.trainers), (self.sampler, cluster.samplers)):
+            wanted.update({name: amount * count for name, amount in each.items()})
+        present = ray.cluster_resources()
+        lacking = [
+            f"{amount:g} {name} and has {present.get(name, 0):g}"
+            for name, amount in wanted.items()
+            if amount > present.get(name, 0) + 1e-6
+        ]
+        if not lacking:
+            return None
+        return (
+            f"The Ray cluster needs {', '.join(lacking)}. Add nodes, or lower cluster.trainers or "
+            f"cluster.samplers{', or set cluster.device=cpu' * self.gpus}."
+        )
+
+
+def allot(cluster: ClusterOptions) -> Allotment:
+    present, growing = ray.cluster_resources(), cluster.placement == "resources"
+    gpus = cluster.device == "cuda" or (cluster.device == "auto" and "GPU" in present)
+    # With fewer cores than processes, as on a laptop, they share. Ray counts in ten-thousandths.
+    to_a_core = math.ceil((cluster.trainers + cluster.samplers) / max(1, present.get("CPU", 0)))
+    cpus = 1 if growing else 10_000 // to_a_core / 10_000
+    trainer, sampler = (
+        {"CPU": cpus} | ({role: 1.0} if growing or role in present else {}) for role in _ROLES
+    )
+    allotment = Allotment(gpus, trainer, sampler)
+    if not growing and (shortage := allotment.shortage(cluster)):
+        raise DistgraphError(f"{shortage} If it autoscales, set cluster.placement=resources.")
+    return allotment
+
+
+def cores_of_this_node() -> int:
+    own = ray.get_runtime_context().get_node_id()
+    return next(int(node["Resources"]["CPU"]) for node in ray.nodes() if node["NodeID"] == own)

@@ -1,0 +1,45 @@
+"""A sampler as a Ray actor. It imports no torch, so it starts, and is replaced, quickly."""
+
+import pickle
+from functools import cached_property
+from typing import Any
+
+from distgraph.errors import DistgraphError
+from distgraph.sampling.course import Pass, Question
+from distgraph.sampling.planner import AnyPlan, Planner
+from distgraph.sampling.planners import planner_for
+
+
+class SamplerActor:
+    """Plans a chunk once for all trainers, and keeps it while they come for their shares.
+
+    A plan depends on nothing that a sampler remembers, so its replacement makes the same ones.
+    """
+
+    def __init__(self, course: bytes, trainers: int) -> None:
+        self._course, self._trainers = course, trainers
+        self._uncollected: dict[tuple[Pass | Question, int], list[list[AnyPlan]]] = {}
+
+    @cached_property
+    def _planner(self) -> Planner:
+        # Made at the first request, so that a fault reaches a trainer and does not kill the actor.
+        return planner_for(unpacked(self._course, "A sampler"), self._trainers)
+
+    def plans(self, part: Pass | Question, rank: int) -> list[AnyPlan]:
+        if (part, rank) not in self._uncollected:
+            for trainer, share in enumerate(self._planner.chunk(part)):
+                self._uncollected.setdefault((part, trainer), []).append(share)
+        shares = self._uncollected[part, rank]
+        if len(shares) == 1:
+            del self._uncollected[part, rank]
+        return shares.pop()
+
+
+def unpacked(sent: bytes, who: str) -> Any:
+    """Unpack what this job's driver sent. That opens the store, which may fail on this machine."""
+    try:
+        return pickle.loads(sent)
+    except DistgraphError as error:
+        raise DistgraphError(
+            f"{who} cannot open the store. Set store to a shared folder or a URL. {error}"
+        ) from None
