@@ -56,11 +56,14 @@ def launch(
         options = {"num_cpus": resources.pop("CPU"), "resources": resources}
         options |= {"max_restarts": _SAMPLER_RESTARTS, "max_task_retries": _CHUNK_RETRIES}
         course = ray.put(cloudpickle.dumps(programme.course))
-        samplers = [
-            start(SamplerActor, options, course, cluster.trainers) for _ in range(cluster.samplers)
-        ]
+        samplers = [start(SamplerActor, options, cluster.trainers) for _ in range(cluster.samplers)]
         crew = Crew(
-            config, folder, ray.put(cloudpickle.dumps((programme, task))), samplers, conductor
+            config,
+            folder,
+            ray.put(cloudpickle.dumps((programme, task))),
+            [course],
+            samplers,
+            conductor,
         )
         ray.get(conductor.start.remote(partial(train_with_ray, crew, allotment, folder / scratch)))
         return Watch(cluster, allotment, samplers, progress).until_done(conductor, stopping)

@@ -12,7 +12,8 @@ import ray
 from distgraph.memory.group import Group
 from distgraph.progress import Progress
 
-_SECONDS_BETWEEN_POSTS = 0.2
+_SECONDS_BETWEEN_POSTS, _SECONDS_BETWEEN_PULSES = 0.2, 0.5
+SILENT_SECONDS = 3.0  # without a pulse for so long, a trainer of a failed group counts as lost
 
 
 class Pulse(NamedTuple):
@@ -75,4 +76,4 @@ class Relay(Progress):
         group, place = self._group, f"process {os.getpid()} on {socket.gethostname()}"
         while True:
             self.post("pulse", Pulse(group.rank, place, group.exchanges, self._actor))
-            time.sleep(0.5)
+            time.sleep(_SECONDS_BETWEEN_PULSES)

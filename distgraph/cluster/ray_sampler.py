@@ -1,8 +1,9 @@
 """A sampler as a Ray actor. It imports no torch, so it starts, and is replaced, quickly."""
 
 import pickle
-from functools import cached_property
 from typing import Any
+
+import ray
 
 from distgraph.errors import DistgraphError
 from distgraph.sampling.course import Pass, Question
@@ -16,16 +17,15 @@ class SamplerActor:
     A plan depends on nothing that a sampler remembers, so its replacement makes the same ones.
     """
 
-    def __init__(self, course: bytes, trainers: int) -> None:
-        self._course, self._trainers = course, trainers
+    def __init__(self, trainers: int) -> None:
+        self._trainers = trainers
+        self._planner: Planner | None = None
         self._uncollected: dict[tuple[Pass | Question, int], list[list[AnyPlan]]] = {}
 
-    @cached_property
-    def _planner(self) -> Planner:
-        # Made at the first request, so that a fault reaches a trainer and does not kill the actor.
-        return planner_for(unpacked(self._course, "A sampler"), self._trainers)
-
-    def plans(self, part: Pass | Question, rank: int) -> list[AnyPlan]:
+    def plans(self, course: list[Any], part: Pass | Question, rank: int) -> list[AnyPlan]:
+        # Made at a request, so that a fault reaches a trainer and does not kill the actor.
+        if self._planner is None:
+            self._planner = planner_for(unpacked(ray.get(course[0]), "A sampler"), self._trainers)
         if (part, rank) not in self._uncollected:
             for trainer, share in enumerate(self._planner.chunk(part)):
                 self._uncollected.setdefault((part, trainer), []).append(share)

@@ -6,7 +6,7 @@ from typing import Any
 
 import ray
 
-from distgraph.cluster.ray_relay import Pulse
+from distgraph.cluster.ray_relay import SILENT_SECONDS, Pulse
 from distgraph.cluster.ray_resources import Allotment
 from distgraph.config.run import ClusterOptions
 from distgraph.errors import DistgraphError, Stopped
@@ -70,6 +70,7 @@ class Watch:
 
     def _note_loss(self, ranks: list[int]) -> None:
         self._restarts += 1
+        ranks = ranks or [pulse.rank for pulse in self._silent(SILENT_SECONDS)]
         cause = " and ".join(f"{self._name(rank)} was lost" for rank in ranks) or "A trainer failed"
         again = f". Restarting, {self._restarts} of at most {self._cluster.restarts} times"
         self._progress.say(f"{cause}{again * (self._restarts <= self._cluster.restarts)}.")
@@ -87,14 +88,11 @@ class Watch:
     def _check_running(self) -> None:
         now, seconds = time.monotonic(), self._cluster.timeout_seconds
         self._check_resources()
-        silent = [
-            pulse for rank, pulse in self._pulses.items() if now > self._heard[rank] + seconds
-        ]
         last = min(self._pulses.values(), key=lambda pulse: pulse.exchanges)
         waited_for = any(pulse.exchanges > last.exchanges for pulse in self._pulses.values())
         # Later than a sampler's timeout, so that a trainer is not blamed for waiting for one.
         late = [last] if waited_for and now > self._moved + 1.5 * seconds else []
-        for pulse in silent or late:
+        for pulse in self._silent(seconds) or late:
             self._progress.say(f"{self._name(pulse.rank)} has hung for {seconds} s. Ending it.")
             ray.kill(pulse.actor)
             self._moved, self._heard = now, dict.fromkeys(self._heard, now)
@@ -114,6 +112,10 @@ class Watch:
         stalled = time.monotonic() > self._moved + seconds
         if stalled and (shortage := self._allotment.shortage(self._cluster)):
             raise DistgraphError(f"{shortage} Or raise cluster.wait_seconds from {seconds}.")
+
+    def _silent(self, seconds: float) -> list[Pulse]:
+        since = time.monotonic() - seconds
+        return [pulse for rank, pulse in self._pulses.items() if self._heard[rank] < since]
 
     def _name(self, rank: int) -> str:
         return f"Trainer {rank}" + (

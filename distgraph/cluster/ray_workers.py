@@ -1,5 +1,6 @@
 """What runs in Ray's processes: a sampler, a trainer, and Ray Train around the trainers."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ import ray.train.torch
 import torch
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 
-from distgraph.cluster.ray_relay import Relay
+from distgraph.cluster.ray_relay import SILENT_SECONDS, Relay
 from distgraph.cluster.ray_resources import Allotment, cores_of_this_node
 from distgraph.cluster.ray_sampler import unpacked
 from distgraph.cluster.threads import spin_briefly
@@ -33,6 +34,7 @@ class Crew:
     config: RunConfig
     folder: RunFolder
     job: Any  # a reference to the pickled programme and task
+    course: list[Any]  # likewise; Ray fetches an argument for each call, unless it is in a list
     samplers: list[Any]
     conductor: Any
 
@@ -95,6 +97,10 @@ def _work(crew: Crew) -> None:
     except DistgraphError as error:
         # A sampler's error arrives wrapped in its traceback. The driver ends the other trainers.
         relay.post("error", str(getattr(error, "cause", error)))
+    except RuntimeError:
+        # Most likely a peer has died. Its silence then tells the driver which one.
+        time.sleep(SILENT_SECONDS + 1)
+        raise
 
 
 def _request(
@@ -102,7 +108,7 @@ def _request(
 ) -> Callable[[], list[AnyPlan]]:
     """All trainers ask the samplers in the same turn, so a chunk is planned once."""
     number, seconds = next(turns), crew.config.cluster.timeout_seconds
-    plans = crew.samplers[number].plans.remote(chunk, rank)
+    plans = crew.samplers[number].plans.remote(crew.course, chunk, rank)
 
     def wait() -> list[AnyPlan]:
         for _ in range(_ATTEMPTS):

@@ -26,9 +26,9 @@ HEAD, SAMPLERS, *TRAINERS = (f"10.77.0.{number}" for number in range(1, 5))
 COMMON = {"checkpoint.every_steps": 10, "eval.ranked_events": 50, "eval.ranked_negatives": 20}
 MODELS = {
     "nef_tgn": {"model": "nef_tgn", "train.epochs": 1, "train.batch_size": 50},
-    "roland": {"model": "roland", "model.snapshot": "2%", "train.batch_size": 200},
+    "roland": {"model": "roland", "model.snapshot": "400events", "train.batch_size": 200},
 }
-BANK = {"data.events": 24_000, "data.nodes": 800}
+NODES = 500
 ON_RAY = {"cluster": "ray", "cluster.address": f"{HEAD}:6379", "cluster.threads": 1}
 ON_RAY |= {"cluster.trainers": 2, "cluster.restarts": 99, "cluster.wait_seconds": 300}
 
@@ -63,7 +63,9 @@ class Cluster:
         joining = [f"--address={HEAD}:6379", f'--resources={{"{role}": 1}}', "--num-cpus=1"]
         leading = ["--head", "--num-cpus=0", "--include-dashboard=false"]
         options = [f"--node-ip-address={address}", "--object-store-memory=100000000"]
-        host.check("ray", "start", *options, *(joining if role else leading))
+        # Ray refuses to join a cluster with this setting off. It is told its address all the same.
+        several = ["env", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=1"] if role else []
+        host.check(*several, "ray", "start", *options, *(joining if role else leading))
         return host
 
     def start(self, job, options):
@@ -132,7 +134,13 @@ class Job:
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def bank(request):
+    """Long enough for every kill to fall within training."""
+    return {"data.events": 4000 + 4000 * request.config.getoption("--kills"), "data.nodes": NODES}
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, bank):
     if not shutil.which("unshare") and not os.environ.get("CI"):
         pytest.skip("Ray is started only in Linux network namespaces")
     log = tmp_path_factory.mktemp("s3") / "requests.log"
@@ -146,7 +154,7 @@ def cluster(tmp_path_factory):
             for address in TRAINERS:
                 cluster.boot(address, "trainer")
             cluster.head.python("import s3fs; s3fs.S3FileSystem().mkdir('bank')")
-            cluster.start("ingest", BANK | {"store": "s3://bank/store"}).finish()
+            cluster.start("ingest", bank | {"store": "s3://bank/store"}).finish()
             yield cluster
         finally:
             for host in cluster.hosts.values():
@@ -173,10 +181,10 @@ def unbroken(cluster):
 
 
 def test_machines_that_share_no_folder_give_the_local_result_and_fetch_the_index_once(
-    cluster, unbroken, tmp_path
+    cluster, unbroken, bank, tmp_path
 ):
     losses, metrics = unbroken("nef_tgn")
-    local = distgraph.train(COMMON | MODELS["nef_tgn"] | BANK, out=tmp_path, quiet=True)
+    local = distgraph.train(COMMON | MODELS["nef_tgn"] | bank, out=tmp_path, quiet=True)
     assert losses[:50] == pytest.approx(RunFolder(str(tmp_path)).losses()[:50], abs=1e-3)
     assert metrics["test"]["ap"] == pytest.approx(local["test"]["ap"], abs=0.005)
 
@@ -184,7 +192,7 @@ def test_machines_that_share_no_folder_give_the_local_result_and_fetch_the_index
     cluster.start("predict", ON_RAY | {"run": "s3://bank/unbroken-nef_tgn", "out": out}).finish()
     read = f"pq.read_metadata(fsspec.open({out!r}).open()).num_rows"
     rows = cluster.head.python(f"import fsspec, pyarrow.parquet as pq; print({read})")
-    assert int(rows) == 10 * BANK["data.nodes"]
+    assert int(rows) == 10 * NODES
     fetched = cluster.requests(r"(\S+) - - .*GET /bank/store/index/\S*entries")
     assert sorted(fetched) == [SAMPLERS, *TRAINERS]  # the head has it from the ingest
     assert "unreachable" in cluster.head.run("ip", "route", "get", "192.0.2.1")[0]
@@ -280,7 +288,10 @@ def test_a_hung_sampler_and_a_hung_trainer_are_named_and_replaced(cluster, unbro
     ("mistake", "message"),
     [
         ({"out": "here"}, "cannot see .* Set out to a shared folder or a URL"),
-        ({"store": "store", **BANK}, "cannot open the store. Set store to a shared folder"),
+        (
+            {"store": "store", "data.events": 1000},
+            "cannot open the store. Set store to a shared folder",
+        ),
         ({"cluster.trainers": 3}, "needs 3 trainer and has 2"),
         (
             {"cluster.samplers": 2, "cluster.placement": "resources", "cluster.wait_seconds": 1},
