@@ -106,7 +106,7 @@ def benchmark(
     config_dir: str | None = None,
     **more: Any,
 ) -> dict[str, Any]:
-    """Time training against PyG's TGN, or ingest and training at scale. Returns bench.json."""
+    """Time training against PyG's TGN, or any job at scale. Returns bench.json."""
     given, tables = _gathered(options, more, default_out=True)
     config = compose(BenchConfig, "bench", given, config_dir)
     from distgraph.bench.suites import run_suite

@@ -14,7 +14,7 @@ from distgraph.options import flattened
 from distgraph.store.location import Location, locked, without_credentials
 from distgraph.store.store import Store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 CONFIG = "config.yaml"
 LOSSES = "losses.csv"

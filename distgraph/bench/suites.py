@@ -2,13 +2,19 @@
 
 from typing import Any
 
+from distgraph.bench.jobs import measure_jobs
 from distgraph.bench.scale import measure_scale
 from distgraph.bench.snapshots import measure_snapshots
 from distgraph.bench.throughput import compare_throughput
 from distgraph.config.bench import BenchConfig
 from distgraph.progress import Progress
 
-_SUITES = {"throughput": compare_throughput, "scale": measure_scale, "snapshots": measure_snapshots}
+_SUITES = {
+    "throughput": compare_throughput,
+    "scale": measure_scale,
+    "snapshots": measure_snapshots,
+    "jobs": measure_jobs,
+}
 
 
 def run_suite(config: BenchConfig, progress: Progress) -> dict[str, Any]:

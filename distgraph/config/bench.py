@@ -43,9 +43,22 @@ class SnapshotOptions(Options):
     """Edges in the large snapshot."""
 
 
+class JobOptions(Options):
+    events: int = Field(2_000_000, ge=1000)
+    """Events in the bank that the jobs are timed on."""
+    nodes: int = Field(1_000_000, ge=2)
+    """Its accounts."""
+    model: Text = "nef_tgn"
+    """The model to train."""
+    steps: int = Field(2000, ge=2)
+    """Training steps, whose pace the other jobs are compared with."""
+    sources: PositiveInt = 20_000
+    """Accounts to predict for."""
+
+
 class BenchConfig(Options):
-    suite: Literal["throughput", "scale", "snapshots"] = "throughput"
-    """throughput: beside PyTorch Geometric. scale: large banks. snapshots: ROLAND's."""
+    suite: Literal["throughput", "scale", "snapshots", "jobs"] = "throughput"
+    """throughput: beside PyG. scale: large banks. snapshots: ROLAND. jobs: each job."""
     out: Text = Field(default_factory=new_run_name)
     """The folder for bench.json. Default: runs/DATE-TIME."""
     batch_size: int = Field(200, gt=0, le=2**26)
@@ -56,6 +69,7 @@ class BenchConfig(Options):
     """The most events in a pass."""
     scale: ScaleOptions = ScaleOptions()
     snapshots: SnapshotOptions = SnapshotOptions()
+    jobs: JobOptions = JobOptions()
     data: DataOptions = DataOptions()
     cluster: ClusterOptions = ClusterOptions()
 

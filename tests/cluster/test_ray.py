@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import signal
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 import distgraph
 from distgraph.run_folder import RunFolder
 from graphs import SMALL, file_of, habitual_events
+from inference_runs import FIRST, LATER, assert_same_embeddings, columns, options_of
 
 BANK = {"data.events": 14_000, "train.max_steps": 50}
 ARGUMENTS = [f"{key}={value}" for key, value in BANK.items()]
@@ -111,3 +113,14 @@ def test_roland_submitted_to_two_trainers_equals_local(head, tmp_path):
     assert losses == pytest.approx(RunFolder(local["out"]).losses(), abs=1e-3)
     metrics = json.loads((tmp_path / "ray/metrics.json").read_text())
     assert metrics["test"] == pytest.approx(local["test"], abs=0.01)
+
+
+def test_an_update_submitted_to_two_trainers_equals_local(head, tmp_path):
+    first, later = (file_of(tmp_path, events, **columns(events)) for events in (FIRST, LATER))
+    distgraph.train(options_of("nef_tgn"), data={"path": first}, out=tmp_path / "local", quiet=True)
+    shutil.copytree(tmp_path / "local", tmp_path / "ray")
+    command = (*SUBMIT[:-1], "jobs/update.py", f"run={tmp_path}/ray", f"data.path={later}")
+    status, output = head.run(*command, "cluster.trainers=2")
+    assert status == 0, output
+    local = distgraph.Run(tmp_path / "local").update(later)
+    assert_same_embeddings(distgraph.Run(tmp_path / "ray").embed(), local.embed())
