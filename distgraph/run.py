@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from distgraph import api
+from distgraph.errors import DistgraphError
 
 Place = str | os.PathLike[str]
 Time = str | int | float | date
-Id = str | int
+Id = str | int | tuple[str | int, ...]  # a tuple if it spans columns
 Rows = Any  # a path, an Arrow table or a pandas frame
 
 
@@ -28,14 +29,14 @@ class Run:
     quiet: bool = True
 
     def embed(
-        self, nodes: Iterable[Id] | None = None, *, at: Time | None = None, **options: Any
+        self, nodes: Iterable[Id] | Rows = None, *, at: Time | None = None, **options: Any
     ) -> pa.Table:
         """Return `node` and `embedding`, from the events before `at`."""
         return self._table(api.embed, nodes=_listed(nodes), at=at, **options)
 
     def predict(
         self,
-        nodes: Iterable[Id] | None = None,
+        nodes: Iterable[Id] | Rows = None,
         *,
         top_k: int = 10,
         new_only: bool = False,
@@ -47,12 +48,15 @@ class Run:
         return self._table(api.predict, nodes=_listed(nodes), at=at, **options)
 
     def score(
-        self, pairs: Iterable[tuple[Id, Id]], *, at: Time | None = None, **options: Any
+        self, pairs: Iterable[tuple[Id, Id]] | Rows, *, at: Time | None = None, **options: Any
     ) -> pa.Table:
         """Return each (sender, recipient)'s score, with the evidence."""
-        pairs = list(pairs)
-        table = pa.table({end: _ids(pair[n] for pair in pairs) for n, end in enumerate(_ENDS)})
-        return self._table(api.predict, pairs=table, at=at, **options)
+        if not _is_rows(pairs):
+            ends = list(pairs)
+            pairs = pa.table(
+                {"src": _ids(src for src, _ in ends), "dst": _ids(dst for _, dst in ends)}
+            )
+        return self._table(api.predict, pairs=pairs, at=at, **options)
 
     def evaluate(self, events: Rows = None, *, out: Place, **options: Any) -> dict[str, Any]:
         """Test the frozen weights on later `events`, or on those held out."""
@@ -74,7 +78,12 @@ class Run:
 
     def update(self, events: Rows = None, *, finetune: bool = False, **options: Any) -> "Run":
         """Take in new events, and return the run at the version that holds them."""
-        given = {"run": self.path, "data.path": events, "finetune": finetune}
+        given = {
+            "run": self.path,
+            "version": self.version,
+            "data.path": events,
+            "finetune": finetune,
+        }
         return Run(self.path, api.update(given, quiet=self.quiet, **options)["version"], self.quiet)
 
     def _job(self, job: Callable[..., Any], given: dict[str, Any], **options: Any) -> Any:
@@ -87,14 +96,22 @@ class Run:
             return pq.read_table(out)
 
 
-_ENDS = ("src", "dst")
+def _is_rows(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike) or hasattr(value, "columns")
 
 
 def _ids(ids: Iterable[Id]) -> pa.Array:
-    return pa.array([str(one) for one in ids], pa.string())
+    def joined(parts: tuple[Any, ...]) -> str:
+        return "/".join(str(part).replace("\\", "\\\\").replace("/", "\\/") for part in parts)
+
+    return pa.array(
+        [joined(one) if isinstance(one, tuple) else str(one) for one in ids], pa.string()
+    )
 
 
-def _listed(nodes: Iterable[Id] | None) -> pa.Table | None:
-    if nodes is None:
-        return None
-    return pa.table({"node": _ids([nodes] if isinstance(nodes, str) else nodes)})
+def _listed(nodes: Iterable[Id] | Rows) -> Rows:
+    if nodes is None or _is_rows(nodes):
+        return nodes
+    if not isinstance(nodes, Iterable):
+        raise DistgraphError(f"nodes is {nodes!r}; expected a list of ids, a table or a path.")
+    return pa.table({"node": _ids(nodes)})

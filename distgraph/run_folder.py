@@ -11,7 +11,7 @@ import yaml
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.options import flattened
-from distgraph.store.location import Location, locked, without_credentials
+from distgraph.store.location import Location, flush, locked, without_credentials
 from distgraph.store.store import Store
 
 FORMAT_VERSION = 2
@@ -58,6 +58,13 @@ class RunFolder:
         with file.explaining_failure("read it"):
             return bytes(file.fs.cat_file(file.path))
 
+    def read_mapping(self, name: str) -> dict[str, Any]:
+        """Read a YAML or JSON file."""
+        with suppress(yaml.YAMLError):
+            if isinstance(content := yaml.safe_load(self.read(name)), dict):
+                return content
+        raise DistgraphError(f"{self}/{name} is damaged. Restore it, or use a new folder.")
+
     def write(self, name: str, content: str | bytes) -> None:
         """A reader finds the old file or the new one, never a part."""
         file, draft = Location.of(self / name), Location.of(self / f"{name}.partial")
@@ -73,7 +80,11 @@ class RunFolder:
                 with suppress(OSError):
                     file.fs.rm_file(draft.path)
                 raise
+            if file.is_local:  # older checkpoints are deleted on the strength of this one
+                flush(Path(draft.path))
             draft.move_to(file)
+            if file.is_local:
+                flush(Path(file.path).parent)
 
     def names(self, folder: str) -> list[str]:
         place = Location.of(self / folder)
@@ -115,7 +126,7 @@ class RunFolder:
 
     def store_generation(self) -> int | None:
         """Return the generation that the run here began on: later appends do not concern it."""
-        return json.loads(self.read(ORIGIN))["store_generation"] if self.has(ORIGIN) else None
+        return self.read_mapping(ORIGIN).get("store_generation") if self.has(ORIGIN) else None
 
     def losses(self) -> list[float]:
         lines = self.read(LOSSES).decode().splitlines()[1:] if self.has(LOSSES) else []
@@ -147,13 +158,14 @@ class RunFolder:
         self.write(CONFIG, without_credentials(text))
 
     def _require_same_run(self, config: RunConfig, store: Store, free: tuple[str, ...]) -> None:
-        before = dict(flattened(yaml.safe_load(self.read(CONFIG))))
+        before = dict(flattened(self.read_mapping(CONFIG)))
+        now = dict(flattened(config.model_dump(mode="json")))
         changes = [
             f"{key}={before.get(key)}"
-            for key, value in flattened(config.model_dump(mode="json"))
-            if before.get(key) != value and not key.startswith(free)
+            for key in before | now
+            if before.get(key) != now.get(key) and not key.startswith(free)
         ]
-        if json.loads(self.read(ORIGIN))["store_fingerprint"] != store.manifest.fingerprint:
+        if self.read_mapping(ORIGIN).get("store_fingerprint") != store.manifest.fingerprint:
             changes.append("other events")
         if changes:
             raise DistgraphError(

@@ -9,6 +9,10 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt, model
 from distgraph.options import Options, Text
 
 _PERIODS = ("auto", "hour", "day", "week", "month", "quarter", "year")
+_STREAM_SWITCHES = (
+    *("time_code", "message", "message_peer", "aggregator", "random_start", "embedding"),
+    *("decoder_input", "decoder_layers"),
+)
 _STREAM_UPDATERS = ("gru", "lstm", "rnn")
 
 
@@ -179,6 +183,9 @@ class ModelOptions(Options):
     def _check_parts_fit(self) -> Self:
         if self.snapshot and (self.updater == "rnn" or self.nef.used):
             raise ValueError("model.updater=rnn and model.nef are for stream models, not ROLAND")
+        for name in _STREAM_SWITCHES if self.snapshot else ():
+            if getattr(self, name) != ModelOptions.model_fields[name].default:
+                raise ValueError(f"model.{name} is for stream models, which take no model.snapshot")
         if not self.snapshot:
             if self.updater not in _STREAM_UPDATERS or self.roland != RolandOptions():
                 raise ValueError("this model.updater and model.roland need model=roland")

@@ -202,6 +202,8 @@ class RunConfig(Options):
     def _check_family(self) -> Self:
         if self.protocol.by_snapshot and not self.model.snapshot:
             raise ValueError(f"protocol={self.protocol.name} needs model=roland or roland_paper")
+        if self.protocol.by_snapshot and (self.train.share < 1 or self.train.historical_share):
+            raise ValueError("train.share and historical_share need a protocol such as holdout")
         if self.model.snapshot and self.train.batch_seconds:
             raise ValueError("train.batch_seconds is for stream models; set model.snapshot")
         return self

@@ -33,6 +33,14 @@ class EmbedConfig(UseConfig):
     node: Columns | None = None
     """That file's id column, or columns. Default: a usual name, or the only one."""
 
+    @model_validator(mode="after")
+    def _check_files(self) -> Self:
+        if not self.out.lower().endswith((".parquet", ".pq", ".csv")):
+            raise ValueError("out must end in .parquet or .csv")
+        if self.node and not self.nodes:
+            raise ValueError("node names a column of the file that nodes names, so set both")
+        return self
+
 
 class PredictConfig(EmbedConfig):
     pairs: Text | None = None
@@ -56,6 +64,8 @@ class PredictConfig(EmbedConfig):
     def _check_one_mode(self) -> Self:
         if self.pairs and (self.nodes or self.new_only or "top_k" in self.model_fields_set):
             raise ValueError("pairs cannot go with nodes, top_k or new_only")
+        if (self.src or self.dst) and not self.pairs:
+            raise ValueError("src and dst name columns of the file that pairs names, so set that")
         return self
 
 
@@ -77,9 +87,9 @@ class UpdateConfig(UseConfig):
     """For that pass. Default: the run's."""
 
     @model_validator(mode="after")
-    def _check_latest(self) -> Self:
-        if self.version:
-            raise ValueError("update continues from the latest version, so leave version out")
+    def _check_rate(self) -> Self:
+        if self.learning_rate and not self.finetune:
+            raise ValueError("learning_rate needs finetune=true")
         return self
 
 
@@ -89,7 +99,9 @@ class LabelOptions(Options):
     node: Columns | None = None
     """The id column, or columns. Default: a usual name."""
     label: Text
-    """The class column. Of two classes, the later in sort order is scored."""
+    """The class column."""
+    positive: Text | None = None
+    """Of two classes, the one to score. Default: 1, true or yes, or else the rarer."""
     date: Columns | None = None
     """The column of as-of dates: an account is described by the events before its date."""
     time_format: Text | None = None

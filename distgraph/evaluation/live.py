@@ -13,7 +13,7 @@ from distgraph.evaluation.programme import Exam, Programme, Round, most_pairs
 from distgraph.evaluation.rank_boards import LossBoard, SourceRankBoard
 from distgraph.sampling.candidates import CandidateSource
 from distgraph.sampling.course import Course, Pass, Stream
-from distgraph.sampling.scales import Scales, currency_of, fit_scales
+from distgraph.sampling.scales import VALUES_PER_CATEGORY, Scales, currency_of, fit_scales
 from distgraph.sampling.snapshot_candidates import Labels, SnapshotEdges, SnapshotRanking
 from distgraph.sampling.snapshots import Snapshots, cut_snapshots, settled, snapshot_steps
 from distgraph.store.index import RECEIVED, SENT, TemporalIndex
@@ -75,6 +75,11 @@ def live(store: Store, config: RunConfig) -> Programme:
     first_scored = 0 if split else protocol.first_test_step
     if first_scored is None:
         first_scored = int((1 - protocol.test_share) * (len(spans) - 1))
+    if first_scored >= len(spans) - 1:
+        raise DistgraphError(
+            f"There are {len(spans) - 1} steps between snapshots, so none would be scored. Lower "
+            "protocol.first_test_step, or raise protocol.test_share."
+        )
     rounds = [
         Round(
             int(number),
@@ -157,10 +162,16 @@ def _scales(store: Store, config: RunConfig, starts: np.ndarray, spans: np.ndarr
     scales = fit_scales(
         index, int(spans[0, 1]), store.node_features, tick, currency_of(store.manifest)
     )
-    length = max(1, int(index.time[spans[0, 1] - 1] - starts[0])) * tick
+    length = int(starts[1] - starts[0]) * tick
     longest = length * _LONGEST_AGE
     if config.model.roland.raw_edges:  # the reference scales time by the whole data set
         longest = int(index.time[-1] - index.time[0]) * tick
+    # Codes go by first appearance, so values that come later can be given their columns now.
+    vocabularies = [list(range(VALUES_PER_CATEGORY)) for _ in scales.vocabularies]
     return scales.model_copy(
-        update={"shortest_age": length * _SHORTEST_AGE, "longest_age": longest}
+        update={
+            "vocabularies": vocabularies,
+            "shortest_age": length * _SHORTEST_AGE,
+            "longest_age": longest,
+        }
     )

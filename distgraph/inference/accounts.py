@@ -21,11 +21,15 @@ class Accounts(NamedTuple):
         return Accounts(self.node[which], self.ids.take(which), self.known[which])
 
 
-def listed_accounts(store: Store, listing: Listing, end: str, time: int) -> Iterator[Accounts]:
+def listed_accounts(
+    store: Store, listing: Listing, end: str, time: int, either_side: bool = False
+) -> Iterator[Accounts]:
     """`end` is src or dst. Each has its own stranger, or two strangers would be one account."""
     for rows in batches(len(listing.table)):
         part = listing.table[rows]
         node = part[f"{end}_node"].to_numpy()
+        if either_side:  # of a bipartite store
+            node = np.where(node == UNKNOWN, part["dst_node"].to_numpy(), node)
         stored = node != UNKNOWN
         known = stored.copy()
         known[stored] = event_counts(store.index.histories, node[stored], time) > 0

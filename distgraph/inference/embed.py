@@ -17,7 +17,7 @@ def embed(oracle: Oracle, time: int, listing: Listing | None, out: Destination) 
     parts = (
         known_accounts(store, time)
         if listing is None
-        else listed_accounts(store, listing, "src", time)
+        else listed_accounts(store, listing, "src", time, either_side=True)
     )
     rows = unknown = 0
     with out.opened(engine.group.leads) as write:

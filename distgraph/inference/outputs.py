@@ -13,6 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from distgraph.sampling.meetings import NEVER
+from distgraph.store.integrity import describe_file
 from distgraph.store.location import Location
 from distgraph.store.store import Store
 
@@ -35,16 +36,24 @@ class Destination:
     def is_csv(self) -> bool:
         return self.url.lower().endswith(".csv")
 
-    def is_ours(self) -> bool:
-        """Whether the file that is there is an earlier output, and so may be replaced."""
-        file = Location.of(self.url)
-        try:
+    def file_in_the_way(self) -> Location | None:
+        """Only an earlier output may be replaced, and a CSV only as it was written."""
+        file, record = Location.of(self.url), Location.of(f"{self.url}.json")
+        with file.explaining_failure("look at it"):
+            known: list[str] = []
+            if self.is_csv and record.fs.exists(record.path):
+                try:
+                    known = json.loads(record.fs.cat_file(record.path))["checksums"]
+                except (ValueError, KeyError, TypeError):
+                    return record
+            if not file.fs.exists(file.path):
+                return None
             if self.is_csv:
-                return "weights_fingerprint" in json.loads(file.fs.cat_file(f"{file.path}.json"))
-            with file.fs.open(file.path) as stream:
-                return METADATA_KEY in (pq.read_schema(stream).metadata or {})
-        except (OSError, ValueError):
-            return False
+                return None if describe_file(file).checksum in known else file
+            with suppress(ValueError), file.fs.open(file.path) as stream:
+                if METADATA_KEY in (pq.read_schema(stream).metadata or {}):
+                    return None
+        return file
 
     @contextmanager
     def opened(self, leads: bool = True) -> Iterator[Write]:
@@ -59,7 +68,12 @@ class Destination:
                 with ExitStack() as stack:
                     yield self._writer(stack, stack.enter_context(file.fs.open(draft.path, "wb")))
                 if self.is_csv:
-                    file.fs.pipe_file(f"{file.path}.json", json.dumps(self.provenance).encode())
+                    # The old file's too, in case the job dies before replacing it.
+                    both = (one for one in (draft, file) if one.fs.exists(one.path))
+                    record = self.provenance | {
+                        "checksums": [describe_file(f).checksum for f in both]
+                    }
+                    file.fs.pipe_file(f"{file.path}.json", json.dumps(record, indent=2).encode())
                 draft.move_to(file)
             finally:
                 with suppress(OSError):

@@ -1,6 +1,5 @@
 """A finished run, opened at one of its versions."""
 
-import json
 import posixpath
 import sys
 from collections.abc import Mapping
@@ -8,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import yaml
+import numpy as np
 from pydantic import ValidationError
 
 from distgraph.config.model import ModelOptions
@@ -74,14 +73,27 @@ class Trained:
         gap = round(self.scales.shortest_age / self.scales.seconds_per_tick)
         return int(self.store.index.time[-1]) + max(1, gap)
 
+    def first_unlearnt(self) -> int:
+        """Return the first event that the weights have not learnt from. It may be a late one."""
+        weights = self.version.weights
+        then = Store.open(self.store.url, weights.store_generation)
+        learnt = int(np.searchsorted(then.array("time"), weights.learnt_before))
+        return min(learnt, self._unchanged(weights.store_generation, self.store.generation))
+
+    def _unchanged(self, since: int, until: int) -> int:
+        """Count the first events that keep their numbers from one generation to another."""
+        later = (Store.open(self.store.url, number) for number in range(since + 1, until + 1))
+        return min(
+            (one.manifest.kept_events for one in later), default=self.store.index.event_count
+        )
+
     def memory_within(self, steps: int) -> Memory | None:
         """Return the latest saved memory that a replay of so many steps would pass through."""
         unchanged, generation = self.store.index.event_count, self.store.generation
         for version in reversed(self.versions):
             if version.weights != self.version.weights:
                 break
-            for later in range(version.store_generation + 1, generation + 1):
-                unchanged = min(unchanged, Store.open(self.store.url, later).manifest.kept_events)
+            unchanged = min(unchanged, self._unchanged(version.store_generation, generation))
             generation, memory = version.store_generation, version.memory
             early_enough = memory and memory.position.steps <= steps
             if memory and early_enough and self.timeline.passes_through(memory.position, unchanged):
@@ -126,7 +138,7 @@ class Trained:
 def _finished_versions(folder: RunFolder) -> list[Version]:
     if not folder.has(ORIGIN):
         raise DistgraphError(f"{folder} is no run. Set run to the out of `distgraph train`.")
-    found = json.loads(folder.read(ORIGIN))["format_version"]
+    found = folder.read_mapping(ORIGIN).get("format_version", FORMAT_VERSION)
     if found > FORMAT_VERSION:
         raise DistgraphError(f"{folder} has format {found}, from a later distgraph. Upgrade.")
     if versions := read_versions(folder):
@@ -138,8 +150,8 @@ def _finished_versions(folder: RunFolder) -> list[Version]:
 
 def _saved_config(folder: RunFolder) -> RunConfig:
     try:
-        return RunConfig.model_validate(yaml.safe_load(folder.read(CONFIG)) | {"data": {}})
-    except (yaml.YAMLError, ValidationError, TypeError):
+        return RunConfig.model_validate(folder.read_mapping(CONFIG) | {"data": {}})
+    except ValidationError:
         raise DistgraphError(f"{folder}/{CONFIG} is damaged. Copy the run again.") from None
 
 

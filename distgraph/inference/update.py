@@ -49,7 +49,7 @@ def update(oracle: Oracle, learning_rate: float | None) -> Metrics:
 def _fine_tune(oracle: Oracle, learning_rate: float) -> History:
     trained, engine, history = oracle.trained, oracle.engine, History()
     steps = trained.timeline.steps
-    first = np.searchsorted(trained.store.index.time, trained.version.weights.learnt_before)
+    first = trained.first_unlearnt()
     begin = int(np.searchsorted(steps.bounds, first, side="right")) - 1
     oracle.advance(begin)
     options = trained.config.train.model_copy(update={"learning_rate": learning_rate})

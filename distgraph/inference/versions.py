@@ -12,6 +12,7 @@ from distgraph.errors import DistgraphError
 from distgraph.inference.timeline import Cadence, Position
 from distgraph.run_folder import VERSIONS, WEIGHTS, RunFolder
 from distgraph.store.integrity import checksum_of_bytes
+from distgraph.store.store import Store
 
 _RECORD = "version.json"
 
@@ -20,12 +21,22 @@ class Weights(BaseModel, frozen=True):
     version: int  # whose folder holds them
     fingerprint: str
     learnt_before: int  # no event at or after this time gave them a gradient
+    chosen_before: int  # or took part in picking their epoch
+    store_generation: int  # that they learnt from
 
     @classmethod
-    def saved_in(cls, folder: RunFolder, version: int, learnt_before: int) -> Self:
+    def saved_in(
+        cls, folder: RunFolder, version: int, store: Store, learnt_before: int, chosen_before: int
+    ) -> Self:
         content = folder.read(f"{folder_of(version)}/{WEIGHTS}")
         fingerprint = checksum_of_bytes(content)
-        return cls(version=version, fingerprint=fingerprint, learnt_before=learnt_before)
+        return cls(
+            version=version,
+            fingerprint=fingerprint,
+            learnt_before=learnt_before,
+            chosen_before=chosen_before,
+            store_generation=store.generation,
+        )
 
 
 class Memory(BaseModel, frozen=True):

@@ -52,6 +52,8 @@ def classify(config: ClassifyConfig, progress: Progress) -> Metrics:
         **provenance,
         "data": store.manifest.data.model_dump(),
         "labels": {"used": len(labels.node), "classes": counts, **left_out},
+        "positive": labels.classes[1] if len(labels.classes) == 2 else None,
+        "undated_node_features": trained.scales.node_width,
         "point_in_time": labels.dated,
         "auc": results["embeddings"]["auc"],
         **results,
@@ -93,17 +95,19 @@ def _usable_labels(
     seen = event_counts(store.index.histories, node, time) > 0
     left_out["without_events"] += int((~seen).sum())
     classes, label = _classes(np.array(text, object)[seen].tolist(), config)
+    if len(np.unique(node[seen])) < config.folds:
+        raise DistgraphError(f"The labels are of fewer accounts than folds={config.folds}.")
     return Labels(node[seen], label, time[seen], classes, dated), left_out
 
 
 def _require_point_in_time(trained: Trained, earliest: int) -> None:
-    learnt_before = trained.version.weights.learnt_before
-    if learnt_before > earliest:
-        first, until = map(trained.store.format_time, (earliest, learnt_before))
+    chosen_before = trained.version.weights.chosen_before
+    if chosen_before > earliest:
+        first, until = map(trained.store.format_time, (earliest, chosen_before))
         raise DistgraphError(
-            f"The earliest label is dated {first}, but the encoder learnt from events until "
-            f"{until}, so its embeddings would know the future. Choose an earlier version, or "
-            f"train with protocol=holdout protocol.validation_from={first}."
+            f"The earliest label is dated {first}, but the encoder was trained and validated on "
+            f"events until {until}, so its embeddings would know the future. Choose an earlier "
+            f"version, or train with protocol=holdout protocol.test_from={first}."
         )
 
 
@@ -121,5 +125,14 @@ def _classes(labels: list[str], config: ClassifyConfig) -> tuple[list[str], np.n
             "Merge or correct it, or lower folds."
         )
     classes = sorted(counts, key=lambda name: (len(name) * name.isdecimal(), name))
+    positive = config.labels.positive
+    if len(classes) == 2:
+        usual = next((name for name in ("1", "true", "yes") if name in classes), rarest)
+        positive = (
+            usual if positive is None else positive if positive in classes else positive.lower()
+        )
+        classes.sort(key=lambda name: name == positive)
+    if positive is not None and (len(classes) > 2 or positive not in classes):
+        raise DistgraphError(f"labels.positive must be one of two classes, and they are {classes}.")
     number = {name: at for at, name in enumerate(classes)}
     return classes, np.array([number[name] for name in labels])

@@ -68,7 +68,14 @@ def _first_event(trained: Trained, store: Store, config: EvaluateConfig) -> int:
     if config.since is not None:
         since = trained.moment(config.since, "since")
     elif store.generation > trained.store.generation:
-        since = max(since, store.manifest.earliest_added_time)
+        # Late events only join the history: scoring from them on would take in stored ones too.
+        stored, time = trained.store.index.time, store.index.time
+        first = int(
+            np.searchsorted(time, stored[-1]) + len(stored) - np.searchsorted(stored, stored[-1])
+        )
+        if first == len(time):
+            raise DistgraphError("All the new events precede stored ones. Set since to score them.")
+        return first
     elif config.data != DataOptions():
         raise DistgraphError(
             f"Version {trained.version.number} holds these events already. Leave data.path out "

@@ -110,4 +110,6 @@ def _record_first_version(config: RunConfig, programme: Programme, folder: RunFo
     if config.eval.enabled:
         position = timeline.position(timeline.closed_steps())
         memory = Memory(versions=[1], changed_rows=0, position=position)
-    new_version(1, timeline, Weights.saved_in(folder, 1, cuts[0]), memory).save(folder)
+    validated = programme.cuts and config.eval.enabled and config.train.epochs > 1
+    weights = Weights.saved_in(folder, 1, store, cuts[0], cuts[1 if validated else 0])
+    new_version(1, timeline, weights, memory).save(folder)

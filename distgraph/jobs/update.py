@@ -1,6 +1,7 @@
 """Appends new events to a run's store, and makes the run's next version."""
 
 from distgraph.config.use import UpdateConfig
+from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.programme import training_candidates
 from distgraph.inference import update as updating
@@ -17,11 +18,20 @@ from distgraph.store.store import Store
 def update(config: UpdateConfig, progress: Progress) -> Metrics:
     Trained.open(config)  # taking the folder would create it
     with RunFolder.at(config.run).sole_use():
-        trained = Trained.open(config)
+        trained = Trained.open(config.model_copy(update={"version": None}))
+        if config.version not in (None, trained.version.number):
+            raise DistgraphError(
+                f"An update continues from the latest version, {trained.version.number}, and not "
+                f"from {config.version}. Leave version out."
+            )
         if config.data == DataOptions():
             store = Store.open(trained.store.url)
         else:
             store = ingest(config.data, trained.store.url, progress, append=True)
+        for source in store.manifest.sources[trained.store.generation :]:
+            names = ", ".join(record.name for record in source.inputs[:3])
+            more = f" and {len(source.inputs) - 3:,} more" * (len(source.inputs) > 3)
+            progress.say(f"Taking in {source.events:,} events from {names}{more}")
         rate = config.learning_rate or trained.config.train.learning_rate
         version = next_version(trained.on(store), rate if config.finetune else None, progress)
     made = version != trained.version
@@ -40,7 +50,7 @@ def next_version(trained: Trained, learning_rate: float | None, progress: Progre
     """Return the latest version as it is, if there is nothing to add or to learn."""
     latest, index = trained.version, trained.store.index
     end = int(index.time[-1]) + 1
-    if latest.weights.learnt_before >= end or not trained.learns:
+    if trained.first_unlearnt() == index.event_count or not trained.learns:
         learning_rate = None
     if trained.store.generation == latest.store_generation and not learning_rate:
         return latest
@@ -49,7 +59,11 @@ def next_version(trained: Trained, learning_rate: float | None, progress: Progre
     trained.folder.remove(folder_of(number))  # what a killed update left
     sources = {updating.SOURCE: training_candidates(trained.config, index.event_count)}
     result = consult(trained, trained.programme(sources), progress, updating.update, learning_rate)
-    weights = Weights.saved_in(trained.folder, number, end) if learning_rate else latest.weights
+    weights = (
+        Weights.saved_in(trained.folder, number, trained.store, end, end)
+        if learning_rate
+        else latest.weights
+    )
     version = updating.new_version(number, trained.timeline, weights, result["memory"])
     version.save(trained.folder)
     return version

@@ -56,8 +56,10 @@ def result_folder(out: str, job: str) -> RunFolder:
 def result_file(out: str, provenance: dict[str, Any]) -> Destination:
     file = Location.of(out)
     destination = Destination(file.path if file.is_local else out, provenance)
-    if _exists(out) and not destination.is_ours():
-        raise DistgraphError(f"{file} exists, and distgraph did not write it. Choose another out.")
+    if mine := destination.file_in_the_way():
+        raise DistgraphError(
+            f"{mine} exists, and is not as distgraph wrote it. Choose another out."
+        )
     return destination
 
 

@@ -70,7 +70,10 @@ class NamedConv(nn.Module):
         edge_index = torch.stack([block.sender[:count], block.receiver[:count]])
         padded = F.pad(nodes, (0, 0, 0, block.within[hop + 2] - len(nodes)))
         features = {"edge_attr": edges.each[:count]} if self.takes_edges else {}
-        new = self.layer(padded, edge_index, **features)[: len(own)]
+        # So that a run repeats even if the layer has dropout.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(count * 31 + len(padded) + hop)
+            new = self.layer(padded, edge_index, **features)[: len(own)]
         if new.shape != own.shape:
             raise DistgraphError(
                 f"model.roland.layer gave {new.shape[1]} columns, and model.width is "

@@ -31,6 +31,12 @@ def classification_summary(metrics: dict[str, Any]) -> str:
         f"{labels['blank']:,} blank",
         aligned(table),
     ]
+    if metrics["positive"] is not None:
+        lines.append(f"The score is the probability of {metrics['positive']!r}.")
+    if metrics["point_in_time"] and metrics["undated_node_features"]:
+        lines.append(
+            "The node table has no dates: it must hold only what was known before the labels."
+        )
     if shown:
         lines.append(f"Out of time: the {later['labels']:,} labels from {later['from']} on.")
     elif later:

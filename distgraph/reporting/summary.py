@@ -97,7 +97,8 @@ def headline(metrics: dict[str, Any]) -> str:
     if "seeds" in metrics:
         line += f", mean of {len(metrics['seeds'])} seeds"
     elif "snapshots" in metrics:
-        line += f", {metrics['protocol']['snapshots']:,} snapshots"
+        taken, total = 1 + len(metrics["snapshots"]), metrics["protocol"]["snapshots"]
+        line += f", {f'only the first {taken:,} of ' * (taken < total)}{total:,} snapshots"
     elif metrics["epochs"]:
         line += f", epoch {metrics['best_epoch']} of {len(metrics['epochs'])}"
     if metrics["train_events_per_second"]:

@@ -24,6 +24,8 @@ _FEW_EVENTS = 100
 
 Columns = dict[str, np.ndarray]  # arrays with a row for each event, by their names in the store
 
+_YEAR_SECONDS = 366 * 86_400
+
 
 def reading_options(data: DataOptions, manifest: Manifest) -> DataOptions:
     """A small file can leave in doubt what the earlier ones have settled."""
@@ -87,6 +89,25 @@ def _stored_time(session: Session, scale: TimeScale, stored: TimeScale, root: Lo
         difference = f"its times are in {unit}, which cannot hold {scale.format(misfits[0][0])}"
         raise mismatch(root, difference, "To append, round the new times")
     return time
+
+
+def guard_against_stray_times(parent: Store, added: np.ndarray) -> None:
+    """An append cannot be undone, and one mistyped year would make all that follow it late."""
+    ticks, (first, last) = (
+        parent.manifest.time.ticks_per_second,
+        parent.index.time[[0, -1]].tolist(),
+    )
+    if ticks is None:
+        return
+    reach = max(5 * _YEAR_SECONDS * ticks, 2 * (last - first))
+    gaps = np.flatnonzero(np.diff(added, prepend=added[0].clip(max=last)) > reach)
+    strays = [*added[gaps[:1]], *added[:1][added[:1] < first - reach]]
+    if strays:
+        raise DistgraphError(
+            f"A new event is dated {parent.format_time(strays[0])}, far from all others: the "
+            f"store runs from {parent.format_time(first)} to {parent.format_time(last)}. Correct "
+            "the row, or leave it out with data.since or data.until."
+        )
 
 
 def guard_against_repeats(parent: Store, added: Columns, progress: Progress) -> None:

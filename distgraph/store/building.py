@@ -9,7 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from distgraph.progress import Progress
-from distgraph.store.appending import conform, guard_against_repeats, merge, reading_options
+from distgraph.store.appending import (
+    conform,
+    guard_against_repeats,
+    guard_against_stray_times,
+    merge,
+    reading_options,
+)
 from distgraph.store.draft import Draft
 from distgraph.store.features import LABEL, Feature
 from distgraph.store.history_builder import build_histories
@@ -202,7 +208,12 @@ class Builder:
         found, features, kept = np.load(folder / NODE_FEATURES, "r"), table.features, 0
         if parent and parent.manifest.node_table:
             features = parent.manifest.node_table.features
-            kept = 0 if origin.node_table_change(parent.manifest) else self._before.nodes
+            kept = self._before.nodes
+            if origin.node_table_change(parent.manifest):
+                self._progress.say(
+                    "data.node_table has changed. Only new accounts take their rows from it: the "
+                    "others keep theirs, or their past would show what was learnt later."
+                )
         if lacking := [name for name in features if name not in table.features]:
             raise mismatch(origin.store, f"data.node_table no longer gives {lacking[0]!r}")
         columns = [table.features.index(name) for name in features]
@@ -229,6 +240,7 @@ class Builder:
             )
         if self._parent is None:
             return 0, writer.digest()
+        guard_against_stray_times(self._parent, stream.time)
         guard_against_repeats(self._parent, stream._asdict(), self._progress)
         added = stream._asdict() | ({} if labels is None else {"labels": labels})
         return merge(self.draft, self._parent, added), writer.digest()

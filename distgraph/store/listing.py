@@ -16,13 +16,18 @@ from distgraph.store.inputs import find_files
 from distgraph.store.location import Location
 from distgraph.store.manifest import NODES
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import open_session, read_parquet
+from distgraph.store.sql import literals, open_session, read_parquet
 from distgraph.store.store import Store
 from distgraph.store.tables import Table
 from distgraph.store.time_parsing import time_parser
 
 UNKNOWN = -1
 _USUAL = {"node": ("node_id", "src"), "src": ("src",), "dst": ("dst",), "label": (), "date": ()}
+# One class may be spelt 1 and 1.0, or True and true.
+_LABEL = f"""CASE
+    WHEN list_contains({literals(DataOptions().placeholders)}, label::VARCHAR) THEN NULL
+    WHEN lower(label::VARCHAR) IN ('true', 'false', 'yes', 'no') THEN lower(label::VARCHAR)
+    ELSE regexp_replace(label::VARCHAR, '^(-?\\d+)\\.0$', '\\1') END"""
 
 Columns = Mapping[str, tuple[str, ...] | None]  # by option, such as `labels.node`
 
@@ -63,9 +68,13 @@ def read_listing(
             return Listing(_joined(store, cells, time_format), fingerprint)
 
     try:
-        return read(header=True)
-    except _NoHeader:
-        return read(header=False)
+        try:
+            return read(header=True)
+        except _NoHeader:
+            return read(header=False)
+    except DistgraphError as error:
+        own = str(error).replace("data.path", option)
+        raise DistgraphError(own.replace("data.time_format", "labels.time_format")) from None
 
 
 def _roles(table: Table, columns: Columns, header: bool) -> Roles:
@@ -97,24 +106,32 @@ def _joined(store: Store, cells: Cells, time_format: str | None) -> pa.Table:
     scale, parser = store.manifest.time, None
     if cells.roles.time and cells.has("true"):
         parser = time_parser(cells, time_format or (None if scale.ticks_per_second else "counter"))
-        if cells.has(unreadable := f"({parser.ticks}) IS NULL"):
+        if cells.has(unreadable := f"({parser.ticks}) IS NULL AND {_LABEL} IS NOT NULL"):
             fault = f"expected {parser.expected}. Correct the row, or set labels.time_format."
             raise cells.error(unreadable, "time", cells.name(cells.roles.time), fault)
 
     # In a bipartite store a sender and a recipient may share an id.
-    nodes = f"""SELECT account_id, arg_max(node, side = 'src') AS src_node,
-        arg_max(node, side = 'dst') AS dst_node FROM {read_parquet(*store.paths(NODES))}
-        WHERE account_id IN (SELECT unnest([src, dst]) FROM linked) GROUP BY account_id"""
+    nodes = f"""SELECT account_id, max(node) FILTER (side <> 'dst') AS src_node,
+        max(node) FILTER (side <> 'src') AS dst_node FROM {read_parquet(*store.paths(NODES))}
+        WHERE account_id IN (SELECT unnest([src, dst, src[2:], dst[2:]]) FROM linked)
+        GROUP BY account_id"""
+    # Spreadsheets, and so our own CSV, mark an id as text with an apostrophe.
+    ids = ", ".join(
+        f"if({end} ^@ '''' AND {end} NOT IN (SELECT account_id FROM nodes), "
+        f"{end}[2:], {end}) AS {end}"
+        for end in ("src", "dst")
+    )
     table = cells.session.db.sql(
         f"""WITH nodes AS MATERIALIZED ({nodes})
         SELECT src, dst, coalesce(s.src_node, {UNKNOWN}) AS src_node,
-            coalesce(d.dst_node, {UNKNOWN}) AS dst_node, label::VARCHAR AS label,
+            coalesce(d.dst_node, {UNKNOWN}) AS dst_node, {_LABEL} AS label,
             ({parser.ticks if parser else 0})::BIGINT AS time
-        FROM linked LEFT JOIN nodes s ON src = s.account_id LEFT JOIN nodes d ON dst = d.account_id
+        FROM (SELECT * REPLACE ({ids}) FROM linked)
+        LEFT JOIN nodes s ON src = s.account_id LEFT JOIN nodes d ON dst = d.account_id
         ORDER BY position"""
     ).to_arrow_table()
     if parser is None:
         return table
-    dates, place = np.unique(table["time"], return_inverse=True)
+    dates, place = np.unique(table["time"].fill_null(0), return_inverse=True)
     ticks = [scale.parse(parser.scale.format(date), "labels.date") for date in dates]
     return table.drop_columns("time").append_column("time", pa.array(np.array(ticks)[place]))

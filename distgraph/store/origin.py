@@ -27,7 +27,7 @@ def mismatch(store: Location, difference: str, remedy: str = "") -> DistgraphErr
     advice = f"{remedy}. Otherwise set" if remedy else "Set"
     return DistgraphError(
         f"{store}: this store does not match, since {difference}. {advice} store to a new "
-        "folder, or delete this one to rebuild it."
+        "folder, and train anew on that."
     )
 
 

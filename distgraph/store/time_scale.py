@@ -11,6 +11,7 @@ from distgraph.errors import DistgraphError
 
 TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
+_FARTHEST_SECONDS = 6 * 10**10  # from 1970, within the years that Python has
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _YEAR_OR_DATE = re.compile(r"(19|20)\d\d(\d{4})?")
 
@@ -47,7 +48,10 @@ class TimeScale(BaseModel, frozen=True):
             )
         # Beside dates, 2024 and 20240301 are not seconds after 1970.
         if is_number and not (self.ticks_per_second and _YEAR_OR_DATE.fullmatch(text)):
-            return math.ceil(Decimal(text).scaleb(self.decimals))
+            time = math.ceil(Decimal(text).scaleb(self.decimals))
+            if abs(time) >= min(2**63, _FARTHEST_SECONDS * (self.ticks_per_second or 2**63)):
+                raise DistgraphError(f"{option} is {text!r}, too large for times in {self.unit}.")
+            return time
         # Python's times end at microseconds, so the fraction is read apart.
         fraction = re.search(r"\.\d+", text)
         try:

@@ -26,6 +26,7 @@ from distgraph.sampling.course import Course, Pass, Question
 from distgraph.sampling.routes import owned_nodes
 from distgraph.training.clock import Clock
 from distgraph.training.feed import Feed, Request, TensorPlan
+from distgraph.training.history import NOT_FINITE_REMEDY
 from distgraph.training.learner import Learner
 
 
@@ -158,7 +159,7 @@ def finite(output: Output) -> np.ndarray:
         raise DistgraphError("The model returned no logits for a plan with `scored` set.")
     logits = output.logits.cpu().numpy()
     if not np.isfinite(logits).all():
-        raise DistgraphError("The model's scores are not finite. Lower train.learning_rate.")
+        raise DistgraphError(f"The model's scores are not finite. {NOT_FINITE_REMEDY}")
     return logits
 
 

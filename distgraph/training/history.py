@@ -12,6 +12,7 @@ from distgraph.config.run import TrainOptions
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 
+NOT_FINITE_REMEDY = "Lower train.learning_rate, or if memory.precision is 16, use 32."
 STEPS_BETWEEN_CHECKS = 16  # reading a loss makes the host wait for the GPU
 
 
@@ -31,9 +32,9 @@ class Epoch(BaseModel):
 
 
 class Place(BaseModel):
-    """Where memory stands in the open epoch, or else in the closing replay."""
+    """Where a run stands in its open epoch, open snapshot or closing replay."""
 
-    exam: int = 0
+    exam: int = 0  # how many have been sat
     steps: int = 0
 
 
@@ -42,6 +43,7 @@ class History(BaseModel):
     snapshots: list[Metrics] = []  # under a live protocol, whose one epoch sums them up
     losses: list[float] = Field([], exclude=True)
     open_epoch: Epoch | None = None
+    open_snapshot: Place | None = None
     place: Place | None = None
     scores: Metrics = {}  # of the closing exams so far
 
@@ -64,7 +66,7 @@ class History(BaseModel):
                 if not np.isfinite(loss):
                     raise DistgraphError(
                         f"The loss became {loss} at step {len(self.losses) + 1}. The last "
-                        "checkpoint, if there was one, is kept. Lower train.learning_rate."
+                        f"checkpoint, if there was one, is kept. {NOT_FINITE_REMEDY}"
                     )
                 self.losses.append(loss)
             events += sum(count for _, count in taken)

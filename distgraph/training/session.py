@@ -11,7 +11,7 @@ from distgraph.training.engine import Engine
 from distgraph.training.history import Place
 from distgraph.training.learner import Learner
 
-_REPLAYED_BETWEEN_CHECKS = 256
+REPLAYED_BETWEEN_CHECKS = 256
 
 
 class Session:
@@ -56,7 +56,7 @@ class Session:
             if afresh and not place.steps:
                 engine.forget()
             # A board's tallies are not saved, so a scored part is taken in one piece.
-            piece = part.steps[place.steps :][: None if board else _REPLAYED_BETWEEN_CHECKS]
+            piece = part.steps[place.steps :][: None if board else REPLAYED_BETWEEN_CHECKS]
             history.scores |= engine.replay(
                 [Exam(part._replace(steps=piece), board)], "Testing", part
             )

@@ -26,14 +26,17 @@ COMMON = {
 }
 # Ten nodes, so that trainers keep touching the same ones, and instants longer than a step.
 TIED = random_events(200, 10, instants=14)
-IN_SNAPSHOTS = {"model.snapshot": 3, "train.snapshot_steps": 2}
+IN_SNAPSHOTS = {"model.snapshot": 3, "train.snapshot_steps": 2, "train.historical_share": 0}
 SCENARIOS = {name: (TIED, COMMON | options) for name, options in VARIANTS.items()} | {
     "dyglib": (random_events(300, 30, instants=100), COMMON | {"protocol": "dyglib"}),
     "edgebank": (TIED, COMMON | {"model": "edgebank"}),
     "labels": (TIED, COMMON),
     **{name: (TIED, COMMON | options | IN_SNAPSHOTS) for name, options in ROLANDS.items()},
     **{
-        f"roland_{protocol}": (TIED, COMMON | ROLANDS["roland"] | {"protocol": protocol})
+        f"roland_{protocol}": (
+            TIED,
+            COMMON | ROLANDS["roland"] | IN_SNAPSHOTS | {"protocol": protocol},
+        )
         for protocol in ("fixed", "holdout")
     },
     "on_disk": (TIED, COMMON | {"memory.placement": "disk"}),

@@ -134,7 +134,8 @@ def test_ids_stay_themselves_in_parquet_and_text_in_a_spreadsheet(tmp_path):
         written = list(dict.fromkeys(row[column] for row in rows))
         assert written == ["7", *(f"'{one}" for one in ids[1:7]), *ids[7:]]
         assert not any(cell[:1] in ("=", "@") for row in rows for cell in row.values())
-        assert json.loads((tmp_path / f"{column}.csv.json").read_text()).items() <= facts.items()
+        assert json.loads((tmp_path / f"{column}.csv.json").read_text())["as_of"] == facts["as_of"]
+    assert distgraph.Run(run).score(tmp_path / "src.csv")["src_known"].to_numpy().all()
 
 
 def test_a_bipartite_run_keeps_its_sides_apart(tmp_path):
@@ -161,13 +162,13 @@ def test_an_output_replaces_an_earlier_one_and_never_a_users_file(copy_of, tmp_p
     run, mine = copy_of("nef_tgn"), file_of(tmp_path, FIRST)
     for _ in range(2):
         assert distgraph.embed(run=run.path, out=tmp_path / "out.parquet")["rows"] == 30
-    with pytest.raises(distgraph.DistgraphError, match="distgraph did not write it"):
+    with pytest.raises(distgraph.DistgraphError, match="not as distgraph wrote it"):
         distgraph.predict(run=run.path, out=mine)
     assert len(pq.read_table(mine)) == len(FIRST)
 
 
 def test_a_run_needs_no_model_options_and_refuses_another_store(run, tmp_path):
-    assert len(run.embed()["embedding"][0]) == SMALL["model.width"]
+    assert len(run.embed()["embedding"][0]) == SMALL["model.width"] + 16
     distgraph.ingest(data={"path": file_of(tmp_path, LATER)}, store=tmp_path / "other", quiet=True)
     with pytest.raises(distgraph.DistgraphError, match="other holds other events or ids"):
         run.embed(store=tmp_path / "other")
@@ -222,3 +223,44 @@ def test_one_seed_of_several_is_a_run(tmp_path):
     assert len(distgraph.Run(moved / "seed-1").embed()) == 30
     with pytest.raises(distgraph.DistgraphError, match="seed-N"):
         distgraph.Run(moved).embed()
+
+
+def test_a_csv_that_was_edited_and_a_file_in_the_place_of_its_record_are_kept(copy_of, tmp_path):
+    run, out = copy_of("nef_tgn"), tmp_path / "leads.csv"
+    for _ in range(2):
+        distgraph.predict(run=run.path, out=out, quiet=True)
+    out.write_text(out.read_text() + "my notes")
+    (tmp_path / "other.csv.json").write_text("{}")
+    for name in ("leads.csv", "other.csv"):
+        with pytest.raises(distgraph.DistgraphError, match="not as distgraph wrote it"):
+            distgraph.predict(run=run.path, out=tmp_path / name)
+
+
+def test_lists_may_be_tables_and_ids_may_span_columns(tmp_path):
+    events = [(n % 5, (n + 1) % 5, n) for n in range(50)]
+    data = {
+        "path": file_of(tmp_path, events, bank=["0/1"] * 50),
+        "src": "bank,src",
+        "dst": "bank,dst",
+    }
+    distgraph.train(SMALL | {"train.epochs": 1}, data=data, out=tmp_path / "run", quiet=True)
+    run = distgraph.Run(tmp_path / "run")
+    listed = run.embed([("0/1", 3)])
+    assert listed["known"].to_pylist() == [True]
+    assert run.embed(listed.select(["node"]).to_pandas()).equals(listed)
+    assert run.score(run.predict(top_k=1).to_pandas()[["src", "dst"]])["dst_known"].to_numpy().all()
+
+
+def test_the_horizon_ranks_by_what_senders_went_on_to_pay_and_never_looks_ahead(tmp_path):
+    """Each account pays the next two, which a link model of one step has not learnt."""
+    generator = np.random.default_rng(0)
+    senders = generator.integers(100, size=6000).tolist()
+    events = [(src, (src + 1 + (at // 3) % 2) % 100, at) for at, src in enumerate(senders)]
+    data = {"path": file_of(tmp_path, events[:5000])}
+    distgraph.train(SMALL | {"train.max_steps": 1}, data=data, out=tmp_path / "run", quiet=True)
+    run = distgraph.Run(tmp_path / "run")
+    top, alone = run.predict(top_k=2, at=5000), run.predict(top_k=2, at=5000, horizon=None)
+    assert {(int(r["dst"]) - int(r["src"])) % 100 for r in top.to_pylist()} == {1, 2}
+    assert alone["score"].equals(alone["next_event_score"])
+    assert not top["score"].equals(top["next_event_score"])
+    assert run.update(file_of(tmp_path, events[5000:])).predict(top_k=2, at=5000).equals(top)

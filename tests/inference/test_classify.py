@@ -80,7 +80,7 @@ def test_dated_classes_get_an_out_of_time_test_and_each_dates_own_embedding(
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (labels("aab", on=[199] * ACCOUNTS), {"date": "on"}, "validation_from=199"),
+        (labels("aab", on=[199] * ACCOUNTS), {"date": "on"}, "test_from=199"),
         (labels("aab", on=["soon", *["250"] * 199]), {"date": "on"}, "'on' is 'soon'"),
         (labels("aaa"), {}, "has 1 classes"),
         (labels("aab", 9), {}, "'b' has 3 label"),
@@ -117,3 +117,19 @@ def test_ks_and_calibration():
     assert kolmogorov_smirnov(scores, happened) == pytest.approx(expected)
     for group in calibration(scores, happened):
         assert group["observed"] == pytest.approx(group["predicted"], abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("spellings", "options", "positive"),
+    [
+        (["repaid", "repaid", "default"], {}, "default"),
+        (["repaid", "repaid", "default"], {"labels.positive": "repaid"}, "repaid"),
+        (["1", "1.0", "0"], {}, "1"),
+        (["True", "NaN", "false"], {}, "true"),
+    ],
+)
+def test_the_scored_class_is_the_one_that_people_mean(run, tmp_path, spellings, options, positive):
+    metrics = run.classify(labels(spellings), label="class", out=tmp_path, folds=2, **options)
+    assert (metrics["positive"], len(metrics["labels"]["classes"])) == (positive, 2)
+    rows = pq.read_table(tmp_path / "scores.parquet").to_pylist()
+    assert all((row["score"] > 0.5) == (row["label"] == positive) for row in rows if row["label"])

@@ -44,3 +44,9 @@ def test_a_runs_own_results_are_not_overwritten(copy_of):
     run = copy_of("nef_tgn")
     with pytest.raises(distgraph.DistgraphError, match="holds other results"):
         run.evaluate(out=run.path)
+
+
+def test_a_late_event_joins_the_history_and_brings_no_stored_event_into_the_scores(run, tmp_path):
+    events = [("a1", "a2", 1000), ("a1", "a2", FIRST[-1][2]), *LATER]
+    metrics = run.evaluate(file_of(tmp_path, events, **columns(events)), out=tmp_path / "out")
+    assert metrics["test"]["events"] == 1 + len(LATER)

@@ -3,6 +3,7 @@ import shutil
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import safetensors.torch
 
@@ -128,3 +129,32 @@ def test_a_run_without_saved_memory_replays_on_demand(copy_of, tmp_path):
         given = options | {"eval.enabled": enabled}
         distgraph.train(given, data=events_table(tmp_path), out=tmp_path / name, quiet=True)
     assert_same_embeddings(*(distgraph.Run(tmp_path / n).embed() for n in ("with", "without")))
+
+
+@pytest.mark.parametrize("time", [FIRST[-1][2], 500])
+def test_fine_tuning_also_learns_events_of_the_last_instant_and_late_ones(run, tmp_path, time):
+    run.update(finetune=True).update(events_file(tmp_path, [("a1", "a9", time)]), finetune=True)
+    assert record(run, 2)["weights"]["fingerprint"] != record(run, 3)["weights"]["fingerprint"]
+    with pytest.raises(distgraph.DistgraphError, match="from the latest version, 3"):
+        distgraph.Run(run.path, version=1).update()
+
+
+def test_neither_a_newer_node_table_nor_a_mistyped_year_changes_the_past(tmp_path):
+    def accounts(value):
+        return pa.table({"account": ["a", "b", "c", "d"], "arrears": [value, 2, 3, 4]})
+
+    events = [("abc"[n % 3], "bca"[n % 3], f"2024-03-{1 + n // 2:02}") for n in range(40)]
+    data = {
+        "path": file_of(tmp_path, events),
+        "node_table": accounts(1),
+        "node_features": "arrears",
+    }
+    distgraph.train(options_of("nef_tgn"), data=data, out=tmp_path / "run", quiet=True)
+    run = distgraph.Run(tmp_path / "run")
+    before, today = run.embed(at="2024-03-10"), {"node_table": accounts(900)}
+    with pytest.raises(distgraph.DistgraphError, match="dated 2204-04-01"):
+        run.update(
+            file_of(tmp_path, [("a", "d", "2024-04-01"), ("a", "b", "2204-04-01")]), data=today
+        )
+    assert run.update(file_of(tmp_path, [("a", "d", "2024-04-01")]), data=today).version == 2
+    assert_same_embeddings(run.embed(at="2024-03-10"), before)

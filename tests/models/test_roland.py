@@ -208,7 +208,7 @@ def test_a_users_own_layer_trains(tmp_path, monkeypatch):
         ({"model.snapshot": "100%"}, "needs two snapshots"),
         ({"model.snapshot": None, "protocol": "holdout"}, "model=roland"),
         ({"model": "tgn", "protocol": "live"}, "protocol=live needs model=roland"),
-        ({"model": "tgn", "model.snapshot": "day"}, "takes no model.snapshot"),
+        ({"model": "tgn", "model.snapshot": "day"}, "takes? no model.snapshot"),
         ({"model": "tgn", "model.updater": "ema"}, "need model=roland"),
     ],
 )

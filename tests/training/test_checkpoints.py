@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import distgraph
 from distgraph.memory import table
 from distgraph.run_folder import RunFolder
-from distgraph.training import checkpoints, session
+from distgraph.training import checkpoints, live, session
 from distgraph.training.learner import Learner
 from graphs import ROLANDS, SMALL, file_of, habitual_events
 
@@ -24,6 +24,7 @@ KINDS = {
     "half_precision": {"model": "tgn", "memory.precision": 16, "memory.placement": "disk"},
     "roland_holdout": ROLANDS["roland"] | {"protocol": "holdout"},
     "roland_live": ROLANDS["roland"],
+    "roland_within_snapshots": ROLANDS["roland"] | {"model.snapshot": 30, "train.batch_size": 3},
 }
 
 
@@ -71,7 +72,7 @@ def assert_same_run(found, expected):
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(run, kind, capsys):
     unbroken, generator = run("unbroken", KINDS[kind]), random.Random(0)
     for _ in range(3):
-        interrupted(run, "broken", KINDS[kind], Learner, "step", generator.randint(9, 16))
+        interrupted(run, "broken", KINDS[kind], Learner, "step", generator.randint(18, 30))
     assert_same_run(run("broken", KINDS[kind], quiet=False), unbroken)
     assert "Resuming after step" in capsys.readouterr().out
     assert len(RunFolder(unbroken["out"]).checkpoints()) == 1
@@ -84,7 +85,7 @@ def test_a_checkpoint_that_was_being_written_is_never_chosen(tmp_path, run, writ
 
 
 def test_the_closing_replay_resumes_too(run, monkeypatch):
-    monkeypatch.setattr(session, "_REPLAYED_BETWEEN_CHECKS", 5)
+    monkeypatch.setattr(session, "REPLAYED_BETWEEN_CHECKS", 5)
     monkeypatch.setattr(checkpoints, "_WORK_PER_SAVE", 0)
     options = {"train.max_steps": 1, "checkpoint.every_seconds": 1e-9, "protocol": "dyglib"}
     unbroken = run("unbroken", options)
@@ -170,3 +171,20 @@ def test_the_phases_of_a_run_are_timed_apart(run):
     started, seconds = time.perf_counter(), run("run")["seconds"]
     assert {"training", "validating", "testing", "saving", "waiting for samplers"} < seconds.keys()
     assert 0 < sum(seconds.values()) < time.perf_counter() - started
+
+
+def test_a_long_commit_saves_on_the_way(run, monkeypatch):
+    monkeypatch.setattr(live, "REPLAYED_BETWEEN_CHECKS", 2)
+    monkeypatch.setattr(checkpoints, "_WORK_PER_SAVE", 0)
+    options = ROLANDS["roland"] | {"checkpoint.every_seconds": 1e-9}
+    interrupted(run, "broken", options, live, "_timed", 4)
+    assert_same_run(run("broken", options), run("unbroken", options))
+
+
+def test_leaving_out_a_layers_argument_is_a_change_of_model(run):
+    options = ROLANDS["roland_SAGEConv"]
+    interrupted(
+        run, "run", options | {"model.roland.layer_arguments.aggr": "max"}, Learner, "step", 20
+    )
+    with pytest.raises(distgraph.DistgraphError, match="aggr=max"):
+        run("run", options)

@@ -121,10 +121,10 @@ def test_the_fixed_split_scores_the_last_fifth_and_trains_to_the_end(run):
 def test_reptile_starts_each_snapshot_from_the_meta_weights(run, monkeypatch):
     starts, results, fine_tune = [], [], live._fine_tune
 
-    def spy(engine, learner, *rest):
-        starts.append(learner.weights.clone())
-        fine_tune(engine, learner, *rest)
-        results.append(learner.weights.clone())
+    def spy(session, *rest):
+        starts.append(session.learner.weights.clone())
+        fine_tune(session, *rest)
+        results.append(session.learner.weights.clone())
 
     monkeypatch.setattr(live, "_fine_tune", spy)
     run("run", **{"train.meta": 0.25, "train.averaging": 0})
@@ -212,3 +212,9 @@ def test_a_public_set_brings_its_published_settings():
     assert settings() == (2, 0.8, None)
     assert settings(data="bitcoin_otc") == (4, 0.9, None)
     assert settings(data="bitcoin_otc", protocol="fixed") == (4, None, 110)
+
+
+def test_ages_are_coded_by_the_snapshots_length_when_times_are_dates(tmp_path):
+    events = [(s, d, f"2024-03-{1 + at // 30:02}") for s, d, at in random_events(750, 9)]
+    scales = draw_up(store_of(tmp_path, events), config_of({"model": "roland"})).course.scales
+    assert scales.shortest_age < 86_400 < 100 * 86_400 < scales.longest_age
