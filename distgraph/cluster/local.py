@@ -50,7 +50,9 @@ def local_engine(
         return lambda: future.result()[0]
 
     try:
-        with torch_threads(cluster.threads_among(torch.get_num_threads(), trainers=1)):
+        with torch_threads(
+            cluster.threads_among(torch.get_num_threads(), 1, programme.course.has_small_steps)
+        ):
             yield Engine(config, programme, group, request, progress, stopping)
     finally:
         samplers.shutdown(cancel_futures=True)

@@ -77,7 +77,6 @@ class _ReportLosses(ray.train.UserCallback):
 
 def _work(crew: Crew) -> None:
     beside = ray.train.get_context().get_local_world_size()
-    torch.set_num_threads(crew.config.cluster.threads_among(cores_of_this_node(), beside))
     group = Group.joined(ray.train.torch.get_device(), beside)
     relay = Relay(crew.conductor, group)
     try:
@@ -87,6 +86,10 @@ def _work(crew: Crew) -> None:
                 "Set out to a shared folder or a URL."
             )
         programme, task = unpacked(ray.get(crew.job), f"Trainer {group.rank}")
+        small = programme.course.has_small_steps
+        torch.set_num_threads(
+            crew.config.cluster.threads_among(cores_of_this_node(), beside, small)
+        )
         request = partial(_request, crew, relay, group.rank, cycle(range(len(crew.samplers))))
         result = task(Engine(crew.config, programme, group, request, relay, lambda: relay.stopping))
         group.total(np.zeros(1))  # the result ends the job, so all must have finished

@@ -148,8 +148,9 @@ class ClusterOptions(Options):
     restarts: int = Field(3, ge=0)
     """Restart the trainers from the last checkpoint at most so often."""
 
-    def threads_among(self, cores: int, trainers: int) -> int:
+    def threads_among(self, cores: int, trainers: int, small_steps: bool = False) -> int:
         """Sampling is about a quarter of the work, so on a small machine it gets no core apart."""
+        cores = 1 if small_steps else cores
         return self.threads or max(1, (cores - min(self.samplers, cores // 4)) // trainers)
 
     @model_validator(mode="after")

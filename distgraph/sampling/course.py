@@ -14,6 +14,7 @@ from distgraph.store.index import TemporalIndex
 from distgraph.store.store import Store
 
 ALL = "all"  # the stream of every stored event
+_SMALL_STEP = 250
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,13 @@ class Course:
             return index
         tail = index.tail and index.tail._replace(offsets=_two_more(index.tail.offsets))
         return replace(index, offsets=_two_more(index.offsets), tail=tail)
+
+    @property
+    def has_small_steps(self) -> bool:
+        """Whether its snapshots are so small that more threads would only wait for each other."""
+        bounds = self.streams[ALL].steps.bounds
+        in_blocks = self.model.snapshot and not self.model.roland.updates_all
+        return bool(in_blocks and bounds[-1] < _SMALL_STEP * np.count_nonzero(np.diff(bounds)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}  # not the index

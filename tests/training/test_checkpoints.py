@@ -72,7 +72,14 @@ def assert_same_run(found, expected):
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(run, kind, capsys):
     unbroken, generator = run("unbroken", KINDS[kind]), random.Random(0)
     for _ in range(3):
-        interrupted(run, "broken", KINDS[kind], Learner, "step", generator.randint(18, 30))
+        interrupted(
+            run,
+            "broken",
+            KINDS[kind],
+            Learner,
+            "step",
+            generator.randint(18, 30) // (1 + (kind == "roland_live")),
+        )
     assert_same_run(run("broken", KINDS[kind], quiet=False), unbroken)
     assert "Resuming after step" in capsys.readouterr().out
     assert len(RunFolder(unbroken["out"]).checkpoints()) == 1

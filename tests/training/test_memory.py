@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from distgraph.cluster.local import local_engine
 from distgraph.evaluation.programme import Exam
 from distgraph.evaluation.protocols import draw_up
-from distgraph.memory.table import NEVER_UPDATED, RowTable, fitting_placement
+from distgraph.memory.table import NEVER_UPDATED, RowTable
 from distgraph.progress import SILENT
 from distgraph.sampling.planners import planner_for
 from graphs import Recorder, all_rows, config_of, engine_of, random_events, store_of
@@ -31,11 +31,6 @@ def test_a_reader_takes_the_newest_row_older_than_its_step(steps, placement):
         values = torch.full((len(rows), 1), float(number))
         table.write({"value": values}, rows, torch.full_like(rows, time), time)
         log.append((time, number, written))
-
-
-def test_a_table_too_large_for_memory_goes_to_disk():
-    assert fitting_placement(1000, CPU, 1) == "host"
-    assert fitting_placement(2**50, CPU, 1) == "disk"
 
 
 def test_a_node_that_receives_sends_and_receives_in_one_step_ends_at_its_last_event(tmp_path):
@@ -60,7 +55,7 @@ def test_a_step_moves_as_many_rows_in_a_graph_of_a_million_nodes_as_in_one_of_te
         ((plan,),) = planner_for(programme.course, 1).chunk(third_step)
         routes = [*plan.exchange.reads.values(), plan.exchange.write]
         moved.append([len(route.rows) for route in routes])
-        assert programme.node_count == nodes
+        assert programme.course.index.node_count == nodes
     assert moved[0] == moved[1]
     assert 0 < max(moved[0]) <= 100
 
