@@ -55,7 +55,12 @@ def measure_jobs(config: BenchConfig, progress: Progress) -> dict[str, Any]:
 
         store = Store.open(f"{run}/store")
         nodes, out = store.index.node_count, {"out": f"{scratch}/out.parquet"}
-        timed("embed", "embed", nodes, dict(out))
+        embedding = timed("embed", "embed", nodes, dict(out))["nodes_per_second"]
+        # Like training's pace, this leaves out starting and loading.
+        results["embed, once started"] = results["embed"] | {
+            "per_second": embedding,
+            "seconds": nodes / embedding,
+        }
         sources = np.random.default_rng(0).permutation(nodes)[: sizes.sources]
         pq.write_table(pa.table({"node": store.account_ids(sources)}), folder / "nodes.parquet")
         timed("predict", "predict", len(sources), out | {"nodes": f"{scratch}/nodes.parquet"})

@@ -1,5 +1,7 @@
 """Writes accounts' embeddings as of one time."""
 
+from time import perf_counter
+
 import numpy as np
 
 from distgraph.evaluation.metrics import Metrics
@@ -19,7 +21,7 @@ def embed(oracle: Oracle, time: int, listing: Listing | None, out: Destination) 
         if listing is None
         else listed_accounts(store, listing, "src", time, either_side=True)
     )
-    rows = unknown = 0
+    rows, unknown, started = 0, 0, perf_counter()
     with out.opened(engine.group.leads) as write:
         for accounts in parts:
             engine.progress.advance("Embedding", rows, total)
@@ -35,4 +37,4 @@ def embed(oracle: Oracle, time: int, listing: Listing | None, out: Destination) 
             write(columns)
             rows, unknown = rows + len(accounts.node), unknown + int((~accounts.known).sum())
     engine.progress.advance("Embedding", total, total)
-    return {"rows": rows, "unknown": unknown}
+    return {"rows": rows, "unknown": unknown, "nodes_per_second": rows / (perf_counter() - started)}

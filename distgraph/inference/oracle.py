@@ -26,6 +26,7 @@ class Oracle:
     def __init__(self, engine: Engine, trained: Trained) -> None:
         self.engine, self.trained, self.time = engine, trained, 0
         self.loaded: Memory | None = None
+        self.unread = ["pending"]  # only training reads it, and it is most of a row
         self._steps_taken: int | None = None
         self._serial = count()
         weights = trained.version.weights
@@ -47,7 +48,9 @@ class Oracle:
             self._steps_taken = self.loaded.position.steps if self.loaded else 0
             for version in self.loaded.versions if self.loaded else []:
                 with _explaining_damage():
-                    load_rows(self.trained.folder, folder_of(version), self.engine.memory)
+                    load_rows(
+                        self.trained.folder, folder_of(version), self.engine.memory, self.unread
+                    )
         if steps > self._steps_taken:
             self.engine.replay([Exam(Pass(ALL, range(self._steps_taken, steps)))], "Replaying")
             self._steps_taken = steps

@@ -87,11 +87,17 @@ class Destination:
             table = pa.table(dict(columns), metadata={METADATA_KEY: json.dumps(self.provenance)})
             table = _for_spreadsheets(table) if self.is_csv else table
             if writer is None:
-                kind = pyarrow.csv.CSVWriter if self.is_csv else pq.ParquetWriter
+                kind = pyarrow.csv.CSVWriter if self.is_csv else _parquet_writer
                 writer = stack.enter_context(kind(stream, table.schema))
             writer.write_table(table)
 
         return write
+
+
+def _parquet_writer(stream: Any, schema: pa.Schema) -> pq.ParquetWriter:
+    """A dictionary or statistics of a vector's floats would take longer than computing them."""
+    plain = [field.name for field in schema if not pa.types.is_nested(field.type)]
+    return pq.ParquetWriter(stream, schema, use_dictionary=plain, write_statistics=plain)
 
 
 def batches(count: int, size: int = ROWS_PER_BATCH) -> Iterator[slice]:

@@ -21,6 +21,7 @@ def update(oracle: Oracle, learning_rate: float | None) -> Metrics:
     """With a `learning_rate`, first train on every event that the weights have not learnt from."""
     trained, engine = oracle.trained, oracle.engine
     timeline, group, name = trained.timeline, engine.group, folder_of(trained.version.number + 1)
+    oracle.unread = []  # the new version must have whole rows
     closed, history, base = timeline.closed_steps(), History(), None
     if learning_rate:
         history = _fine_tune(oracle, learning_rate)

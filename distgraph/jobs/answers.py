@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 from distgraph.config.use import EmbedConfig, PredictConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
@@ -15,6 +17,12 @@ from distgraph.store.location import Location
 
 
 def embed(config: EmbedConfig, progress: Progress) -> Metrics:
+    if config.cluster.name == "local" and not config.cluster.threads:
+        # With no gradients to compute, sampling is half of the work.
+        cluster = config.cluster.model_copy(
+            update={"threads": max(1, torch.get_num_threads() // 2)}
+        )
+        config = config.model_copy(update={"cluster": cluster})
     return _answer(config, progress, embedding.embed, "nodes", {"node": config.node})
 
 

@@ -47,12 +47,12 @@ def update(config: UpdateConfig, progress: Progress) -> Metrics:
 
 
 def next_version(trained: Trained, learning_rate: float | None, progress: Progress) -> Version:
-    """Return the latest version as it is, if there is nothing to add or to learn."""
+    """Return the latest version as it is, if there is nothing to add, learn or save."""
     latest, index = trained.version, trained.store.index
     end = int(index.time[-1]) + 1
     if trained.first_unlearnt() == index.event_count or not trained.learns:
         learning_rate = None
-    if trained.store.generation == latest.store_generation and not learning_rate:
+    if trained.store.generation == latest.store_generation and latest.memory and not learning_rate:
         return latest
 
     number = latest.number + 1

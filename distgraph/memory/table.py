@@ -61,7 +61,8 @@ class RowTable:
         """Replace distinct `rows`, in the step that starts at `now`."""
         slots = self._visible(rows, now) ^ 1 if self.staged else rows
         self._updated.index_copy_(0, slots, times)
-        for name, field in self._fields.items():
+        for name in self._fields.keys() & values.keys():
+            field = self._fields[name]
             field.index_copy_(0, slots, values[name].to(field.dtype))
 
     def _visible(self, rows: Tensor, before: int) -> Tensor:

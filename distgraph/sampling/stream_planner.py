@@ -142,7 +142,8 @@ class StreamPlanner(Planner):
         if embedded and model.statistics:
             of_queries, of_pairs = context.statistics(node, time, ends)
         if model.nef.in_decoder:
-            pair_walks = context.walks(node, time, ends, part.epoch)
+            roots = len(node) if len(ends) else 0  # nodes that are only embedded need no walks
+            pair_walks = context.walks(node[:roots], time[:roots], ends, part.epoch)
 
         label = (candidates.slot == POSITIVE).astype(np.float32)
         positive = np.flatnonzero(label)

@@ -1,6 +1,7 @@
 """Tensors and node rows in a run folder. Safetensors only: nothing is pickled."""
 
 import json
+from collections.abc import Collection
 
 import numpy as np
 import safetensors.torch
@@ -84,12 +85,18 @@ def save_rows(
     return int(group.total(np.array(saved)))
 
 
-def load_rows(folder: RunFolder, name: str, memory: NodeMemory) -> None:
+def load_rows(
+    folder: RunFolder, name: str, memory: NodeMemory, unread: Collection[str] = ()
+) -> None:
     """Write this trainer's rows over the table's."""
     table, group = memory.table, memory.group
     for file, checksum in read_contents(folder, name).items():
         if file.startswith("memory-"):
             shard = read_tensors(folder, f"{name}/{file}", checksum)
-            own = shard["node"] % group.size == group.rank
-            shard = {key: tensor[own].to(table.device) for key, tensor in shard.items()}
+            own = slice(None) if group.size == 1 else shard["node"] % group.size == group.rank
+            shard = {
+                key: tensor[own].to(table.device)
+                for key, tensor in shard.items()
+                if key not in unread
+            }
             table.write(shard, shard["node"] // group.size, shard["updated"], _END_OF_TIME)
