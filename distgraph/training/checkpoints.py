@@ -67,8 +67,7 @@ class Checkpoints:
             if leads:
                 self._keep_only(self._sound)
                 folder.write_losses(history.losses)
-        now, self._saved_steps = time.monotonic(), len(history.losses)
-        self._due_at = now + max(self._options.every_seconds, _WORK_PER_SAVE * (now - started))
+        self._schedule(history, started)
 
     def save_last(self, history: History, state: State) -> None:
         """A finished run has its memory in its first version, and keeps none here."""
@@ -81,7 +80,7 @@ class Checkpoints:
         whole = [
             name for name in self._folder.checkpoints() if self._folder.has(f"{name}/{CONTENTS}")
         ]
-        faults = []
+        started, faults = time.monotonic(), []
         while whole:
             name = whole[-1]
             try:
@@ -97,7 +96,7 @@ class Checkpoints:
                 self._engine.progress.say(f"{damage} Falling back on the checkpoint before it.")
             history = History.from_tensors(state)
             self._sound = [int(name.rpartition("/")[2]) for name in whole]
-            self._saved_steps = len(history.losses)
+            self._schedule(history, started)
             self._engine.progress.say(f"Resuming after step {len(history.losses):,}.")
             return history, {key: value.to(self._group.device) for key, value in state.items()}
         if faults:
@@ -105,6 +104,11 @@ class Checkpoints:
                 f"{faults[0]} No earlier checkpoint is sound. Set out to a new folder."
             )
         return History(), {}
+
+    def _schedule(self, history: History, started: float) -> None:
+        """The next save will take about as long as the save or load that began at `started`."""
+        now, self._saved_steps = time.monotonic(), len(history.losses)
+        self._due_at = now + max(self._options.every_seconds, _WORK_PER_SAVE * (now - started))
 
     def _keep_only(self, numbers: list[int]) -> None:
         for name in set(self._folder.checkpoints()) - set(map(_name, numbers)):
