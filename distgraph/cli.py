@@ -33,6 +33,7 @@ _JOBS: dict[str, tuple[Callable[..., Any], type[Options]]] = {
     "report": (api.report, ReportConfig),
     "bench": (api.benchmark, BenchConfig),
 }
+_WHERE = ("cluster.", "memory.")  # listed after what a job does
 _GROUPS_OF = {"ingest": ("data",), "train": GROUPS, "bench": ("data",)}  # of files in configs/
 
 
@@ -93,8 +94,8 @@ def _options_help(job: str) -> str:
     schema = _JOBS[job][1]
     lines = [f"  {group}={'|'.join(choices(group))}" for group in _GROUPS_OF.get(job, ())]
     composed = compose(schema, job, {}).model_dump(mode="json") if job == "train" else {}
-    defaults = dict(flattened(composed)) | {"out": None}
-    for key, field in leaves(schema):
+    defaults = {key: value for key, value in flattened(composed) if key != "out"}
+    for key, field in sorted(leaves(schema), key=lambda leaf: leaf[0].startswith(_WHERE)):
         default = defaults.get(key, None if field.is_required() else field.default)
         shown = ",".join(default) if isinstance(default, tuple | list) else default
         shown = shown if isinstance(shown, str | int | float) else ""

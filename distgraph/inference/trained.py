@@ -43,6 +43,8 @@ class Trained:
             raise DistgraphError(f"{folder} has versions 1 to {len(versions)}, not {use.version}.")
         versions = versions[: use.version]
         config = _saved_config(folder)
+        if use.memory.precision < config.memory.precision:
+            raise DistgraphError("memory.precision is fixed when a run is trained. Leave it out.")
         memory = use.memory.model_copy(update={"precision": config.memory.precision})
         config = config.model_copy(update={"cluster": use.cluster, "memory": memory})
         _require_trust(config.model, use.trust_code)
