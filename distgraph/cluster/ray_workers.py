@@ -1,4 +1,4 @@
-"""What runs in Ray's processes: a sampler, a trainer, and Ray Train around the trainers."""
+"""What runs in Ray's processes: a trainer, and Ray Train around the trainers."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from functools import partial
 from itertools import cycle
 from typing import Any
 
-import numpy as np
 import ray
 import ray.train.torch
 import torch
@@ -92,7 +91,7 @@ def _work(crew: Crew) -> None:
         )
         request = partial(_request, crew, relay, group.rank, cycle(range(len(crew.samplers))))
         result = task(Engine(crew.config, programme, group, request, relay, lambda: relay.stopping))
-        group.total(np.zeros(1))  # the result ends the job, so all must have finished
+        group.wait()  # the result ends the job, so all must have finished
         if group.leads:
             relay.post("result", result)
     except Stopped as stop:

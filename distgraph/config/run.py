@@ -169,7 +169,7 @@ class MemoryOptions(Options):
 
 class CheckpointOptions(Options):
     every_seconds: PositiveFloat = 300
-    """Save this often and after each epoch; less often if saving would take 3% of the time."""
+    """Save this often and after each epoch; after a slow save, wait 30 times its length."""
     every_steps: PositiveInt | None = None
     """Also save after so many steps."""
     keep: int = Field(2, ge=2)

@@ -29,7 +29,7 @@ def evaluate(oracle: Oracle, first: int, starts: np.ndarray, out: Destination) -
     """Score the events from number `first` on. `starts` are the times at which periods start."""
     trained, engine = oracle.trained, oracle.engine
     steps = trained.timeline.steps
-    begin = int(np.searchsorted(steps.bounds, first, side="right")) - 1
+    begin = steps.holding(first)
     oracle.advance(begin)
     with out.opened(engine.group.leads) as write:
         board = partial(_Backtest, oracle, first, starts, write)

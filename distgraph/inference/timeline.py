@@ -54,7 +54,7 @@ class Timeline:
         if self.cadence.snapshot:
             following = steps.start_after(self.store.index.time[events - 1])
             return steps.of_snapshot(following)[1].start, None
-        whole = int(np.searchsorted(steps.bounds, events, side="right")) - 1
+        whole = steps.holding(events)
         return whole, events if steps.bounds[whole] < events else None
 
     def closed_steps(self) -> int:

@@ -1,13 +1,11 @@
 """Makes a run's next version, on a store that has grown."""
 
-import numpy as np
-
 from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.programme import Exam
 from distgraph.inference.oracle import Oracle
 from distgraph.inference.timeline import Timeline
 from distgraph.inference.versions import Memory, Version, Weights, folder_of
-from distgraph.memory.table import NEVER_UPDATED
+from distgraph.memory.table import EVER
 from distgraph.run_folder import WEIGHTS
 from distgraph.sampling.course import ALL, Pass
 from distgraph.training.history import History
@@ -37,7 +35,7 @@ def update(oracle: Oracle, learning_rate: float | None) -> Metrics:
     # Only changed rows are saved, until reading them back would cost more than reading all.
     if base and base.changed_rows > trained.store.index.node_count:
         base = None
-    since = _written_since(timeline, base.position.steps) if base else NEVER_UPDATED + 1
+    since = _written_since(timeline, base.position.steps) if base else EVER
     rows = save_rows(trained.folder, name, engine.memory, since)
     memory = Memory(
         versions=[*(base.versions if base else []), trained.version.number + 1],
@@ -51,7 +49,7 @@ def _fine_tune(oracle: Oracle, learning_rate: float) -> History:
     trained, engine, history = oracle.trained, oracle.engine, History()
     steps = trained.timeline.steps
     first = trained.first_unlearnt()
-    begin = int(np.searchsorted(steps.bounds, first, side="right")) - 1
+    begin = steps.holding(first)
     oracle.advance(begin)
     options = trained.config.train.model_copy(update={"learning_rate": learning_rate})
     learner = Learner(engine.model, options, engine.group)

@@ -36,6 +36,10 @@ class Group:
     def total(self, values: np.ndarray) -> np.ndarray:
         return self.sum_(torch.tensor(values, device=self.device)).cpu().numpy()
 
+    def wait(self) -> None:
+        """Return once every trainer has come this far."""
+        self.total(np.zeros(1))
+
     def all_to_all(self, rows: Tensor, sent: list[int], received: list[int]) -> Tensor:
         """Send each trainer its run of `rows`, and return theirs, joined in rank order."""
         rows = rows.to(self.device)

@@ -20,6 +20,7 @@ Placement = Literal["gpu", "host", "disk"]
 
 _HIDDEN = torch.iinfo(torch.int64).min
 NEVER_UPDATED = _HIDDEN + 1
+EVER, END_OF_TIME = NEVER_UPDATED + 1, torch.iinfo(torch.int64).max  # bounds on an update's time
 
 
 class RowTable:

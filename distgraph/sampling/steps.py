@@ -29,6 +29,10 @@ class Steps:
         first, last = np.searchsorted(self.bounds, (start, stop))
         return range(first, last)
 
+    def holding(self, event: int) -> int:
+        """Return the step that holds the event, or the number of steps if it is past the last."""
+        return int(np.searchsorted(self.bounds, event, side="right")) - 1
+
     def event_count(self, steps: range) -> int:
         return int(self.bounds[steps.stop] - self.bounds[steps.start])
 
@@ -44,7 +48,7 @@ class Steps:
     def of_snapshot(self, start: int) -> tuple[range, range]:
         """Return a snapshot's steps: those that commit an earlier one, and its own."""
         first, end = np.searchsorted(self.first_time, (start, start + 1)).tolist()
-        middle = int(np.searchsorted(self.bounds, self.bounds[first], side="right")) - 1
+        middle = self.holding(self.bounds[first])
         return range(first, middle), range(middle, end)
 
     @property

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from distgraph.errors import DistgraphError, Stopped
+from distgraph.memory.table import END_OF_TIME, EVER
 from distgraph.run_folder import CHECKPOINTS, RunFolder
 from distgraph.training.engine import Engine
 from distgraph.training.history import History
@@ -24,8 +24,7 @@ from distgraph.training.tensor_files import (
 State = Callable[[], dict[str, Tensor]]  # the weights, and whatever else training goes on from
 
 _STATE = "state.safetensors"
-_END_OF_TIME = torch.iinfo(torch.int64).max
-_WORK_PER_SAVE = 30  # however large the memory, saving takes at most a thirtieth of the time
+_WORK_PER_SAVE = 30  # the next save waits at least so many times as long as the last took
 
 
 class Checkpoints:
@@ -47,7 +46,7 @@ class Checkpoints:
         if due or stop:
             self.save(history, state)
         if stop:
-            self._group.total(np.zeros(1))  # the leader has tidied up
+            self._group.wait()  # the leader has tidied up
             raise Stopped(f"Saved a checkpoint after step {len(history.losses):,}.")
 
     def save(self, history: History, state: State, with_memory: bool = True) -> None:
@@ -56,12 +55,12 @@ class Checkpoints:
         with self._engine.clock.timing("saving"):
             if leads:  # a killed attempt's shards may be of another number of trainers
                 self._keep_only(self._sound)
-            self._group.total(np.zeros(1))
+            self._group.wait()
             beside = {}
             if leads:
                 tensors = state() | history.as_tensors()
                 beside[_STATE] = write_tensors(folder, f"{_name(number)}/{_STATE}", tensors)
-            since = -_END_OF_TIME if with_memory else _END_OF_TIME
+            since = EVER if with_memory else END_OF_TIME
             save_rows(folder, _name(number), self._engine.memory, since, with_memory, beside)
             self._sound = [*self._sound, number][-self._options.keep :]
             if leads:

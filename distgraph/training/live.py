@@ -66,12 +66,11 @@ def _fine_tune(session: Session, snapshot: Round, place: Place) -> None:
     """Pass over the snapshot's training edges, and with patience keep the best weights."""
     engine, learner, history = session.engine, session.learner, session.history
     options, passes = engine.config.train, _passes(engine, snapshot)
-    patience, best, losses = options.snapshot_patience, learner.average.clone(), []
+    patience, best = options.snapshot_patience, learner.average.clone()
+    losses = [_validation_loss(engine, learner, snapshot)] if patience else []
     if options.restart:
         learner.restart(len(passes) * len(snapshot.steps))
     for number, part in enumerate(passes):
-        if patience and not number:
-            losses.append(_validation_loss(engine, learner, snapshot))
         _take_pass(session, snapshot, part, place, number * len(part.steps))
         if patience:
             losses.append(_validation_loss(engine, learner, snapshot))

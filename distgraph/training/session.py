@@ -4,7 +4,6 @@ from functools import cached_property
 
 from torch import Tensor
 
-from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.programme import Exam
 from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
@@ -44,7 +43,7 @@ class Session:
             self._trained = {name: tensor.clone() for name, tensor in self.state().items()}
             self.learner.load(self.learner.average if self.engine.programme.rounds else self.kept)
 
-    def close(self) -> Metrics:
+    def close(self) -> None:
         """Replay each closing list of exams from empty memory, or from where a checkpoint stood."""
         history, engine = self.history, self.engine
         if history.place is None:
@@ -64,4 +63,3 @@ class Session:
             if place.steps == len(part.steps):
                 place.exam, place.steps = place.exam + 1, 0
             self.save_if_due()
-        return history.scores

@@ -10,15 +10,13 @@ from torch import Tensor
 
 from distgraph.errors import DistgraphError
 from distgraph.memory.exchange import NodeMemory
-from distgraph.memory.table import NEVER_UPDATED
+from distgraph.memory.table import END_OF_TIME, EVER
 from distgraph.run_folder import RunFolder
 from distgraph.store.integrity import checksum_of_bytes
 
 CONTENTS = "contents.json"  # each file's checksum; written last, so without it a folder is a part
 
 _ROWS_PER_SHARD = 100_000
-_END_OF_TIME = torch.iinfo(torch.int64).max
-_EVER = NEVER_UPDATED + 1
 
 
 class DamagedFile(DistgraphError):
@@ -51,7 +49,7 @@ def save_rows(
     folder: RunFolder,
     name: str,
     memory: NodeMemory,
-    since: int = _EVER,
+    since: int = EVER,
     mid_step: bool = False,
     beside: dict[str, str] | None = None,
 ) -> int:
@@ -62,13 +60,13 @@ def save_rows(
     `beside` holds the checksums of the leader's other files.
     """
     table, group, saved, written = memory.table, memory.group, 0, []
-    layers = {"memory": (since, _END_OF_TIME)}
+    layers = {"memory": (since, END_OF_TIME)}
     if mid_step and table.staged:
-        layers = {"memory": (since, memory.time), "memory-staged": (memory.time, _END_OF_TIME)}
+        layers = {"memory": (since, memory.time), "memory-staged": (memory.time, END_OF_TIME)}
     for start in range(0, table.rows if table.widths else 0, _ROWS_PER_SHARD):
         block = torch.arange(start, min(start + _ROWS_PER_SHARD, table.rows), device=table.device)
         for layer, (first, before) in layers.items():
-            rows = block[table.updated(block, before) >= max(first, _EVER)]
+            rows = block[table.updated(block, before) >= max(first, EVER)]
             if not len(rows):
                 continue
             shard = {field: table.stored(field, rows, before) for field in table.widths}
@@ -99,4 +97,4 @@ def load_rows(
                 for key, tensor in shard.items()
                 if key not in unread
             }
-            table.write(shard, shard["node"] // group.size, shard["updated"], _END_OF_TIME)
+            table.write(shard, shard["node"] // group.size, shard["updated"], END_OF_TIME)

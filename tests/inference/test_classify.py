@@ -30,10 +30,12 @@ def labels(classes, count=ACCOUNTS, **columns):
     )
 
 
-def test_undated_labels_are_marked_and_unlabelled_accounts_are_scored(run, tmp_path):
+def test_undated_labels_are_marked_and_unlabelled_accounts_are_scored(run, tmp_path, request):
     metrics = run.classify(labels(["no", "no", "yes"], 150), label="class", out=tmp_path)
     assert not metrics["point_in_time"]
     assert metrics["auc"] == metrics["embeddings"]["auc"] < 1
+    # One epoch leaves ROLAND's embedding little of the amounts.
+    assert metrics["auc"] > {"nef_tgn": 0.65, "roland": 0.55}[request.node.callspec.params["run"]]
     assert metrics["both"]["auc"] == metrics["aggregates"]["auc"] == 1
     assert metrics["labels"]["classes"] == {"no": 100, "yes": 50}
     rows = pq.read_table(tmp_path / "scores.parquet").to_pylist()
