@@ -16,7 +16,7 @@ from distgraph.memory.group import Group
 from distgraph.progress import Progress
 from distgraph.run_folder import RunFolder
 from distgraph.sampling.course import Pass, Question
-from distgraph.sampling.planner import AnyPlan
+from distgraph.sampling.planner import Chunk
 from distgraph.sampling.planners import planner_for
 from distgraph.training.engine import Engine
 
@@ -45,7 +45,7 @@ def local_engine(
     # The kernels release the GIL.
     samplers = ThreadPoolExecutor(cluster.samplers, "sampler")
 
-    def request(chunk: Pass | Question) -> Callable[[], list[AnyPlan]]:
+    def request(chunk: Pass | Question) -> Callable[[], Chunk]:
         future = samplers.submit(planner.chunk, chunk)
         return lambda: future.result()[0]
 

@@ -7,7 +7,7 @@ import ray
 
 from distgraph.errors import DistgraphError
 from distgraph.sampling.course import Pass, Question
-from distgraph.sampling.planner import AnyPlan, Planner
+from distgraph.sampling.planner import Chunk, Planner
 from distgraph.sampling.planners import planner_for
 
 
@@ -20,9 +20,9 @@ class SamplerActor:
     def __init__(self, trainers: int) -> None:
         self._trainers = trainers
         self._planner: Planner | None = None
-        self._uncollected: dict[tuple[Pass | Question, int], list[list[AnyPlan]]] = {}
+        self._uncollected: dict[tuple[Pass | Question, int], list[Chunk]] = {}
 
-    def plans(self, course: list[Any], part: Pass | Question, rank: int) -> list[AnyPlan]:
+    def plans(self, course: list[Any], part: Pass | Question, rank: int) -> Chunk:
         # Made at a request, so that a fault reaches a trainer and does not kill the actor.
         if self._planner is None:
             self._planner = planner_for(unpacked(ray.get(course[0]), "A sampler"), self._trainers)

@@ -21,7 +21,7 @@ from distgraph.errors import DistgraphError, Stopped
 from distgraph.memory.group import Group
 from distgraph.run_folder import ORIGIN, RunFolder
 from distgraph.sampling.course import Pass, Question
-from distgraph.sampling.planner import AnyPlan
+from distgraph.sampling.planner import Chunk
 from distgraph.store.location import Location
 from distgraph.training.engine import Engine
 
@@ -107,15 +107,15 @@ def _work(crew: Crew) -> None:
 
 def _request(
     crew: Crew, relay: Relay, rank: int, turns: Any, chunk: Pass | Question
-) -> Callable[[], list[AnyPlan]]:
+) -> Callable[[], Chunk]:
     """All trainers ask the samplers in the same turn, so a chunk is planned once."""
     number, seconds = next(turns), crew.config.cluster.timeout_seconds
     plans = crew.samplers[number].plans.remote(crew.course, chunk, rank)
 
-    def wait() -> list[AnyPlan]:
+    def wait() -> Chunk:
         for _ in range(_ATTEMPTS):
             try:
-                return list(ray.get(plans, timeout=seconds))
+                return ray.get(plans, timeout=seconds)
             except ray.exceptions.GetTimeoutError:
                 relay.post("hung sampler", number)
             except ray.exceptions.RayActorError:

@@ -1,12 +1,16 @@
 """The trainers of a run, and the collective operations between them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from distgraph.clock import Clock
 
 
 @dataclass
@@ -18,6 +22,8 @@ class Group:
     size: int = 1
     on_this_machine: int = 1
     exchanges: int = 0  # entered so far, which shows who is waited for
+    bytes_sent: int = 0  # of rows and gradients
+    clock: Clock = field(default_factory=Clock)
 
     @classmethod
     def joined(cls, device: torch.device, on_this_machine: int) -> Self:
@@ -29,8 +35,9 @@ class Group:
 
     def sum_(self, values: Tensor) -> Tensor:
         if self.size > 1:
-            self.exchanges += 1
-            dist.all_reduce(values)
+            # A ring passes each part on twice: once to add it, and once to share the sum.
+            with self._exchanging(2 * values.nbytes * (self.size - 1) // self.size):
+                dist.all_reduce(values)
         return values
 
     def total(self, values: np.ndarray) -> np.ndarray:
@@ -46,8 +53,8 @@ class Group:
         if self.size == 1:
             return rows
         arrived = rows.new_empty(sum(received), rows.shape[1])
-        self.exchanges += 1
-        dist.all_to_all_single(arrived, rows, received, sent)
+        with self._exchanging((len(rows) - sent[self.rank]) * rows.shape[1] * rows.itemsize):
+            dist.all_to_all_single(arrived, rows, received, sent)
         return arrived
 
     def share(self, count: int) -> slice:
@@ -59,6 +66,13 @@ class Group:
         if self.size == 1:
             return rows
         parts = [rows] * self.size
-        self.exchanges += 1
-        dist.all_gather_object(parts, rows)
+        with self._exchanging(rows.nbytes * (self.size - 1)):
+            dist.all_gather_object(parts, rows)
         return np.concatenate(parts)
+
+    @contextmanager
+    def _exchanging(self, bytes_sent: int) -> Iterator[None]:
+        self.exchanges += 1
+        self.bytes_sent += bytes_sent
+        with self.clock.timing("exchanging"):
+            yield

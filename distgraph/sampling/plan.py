@@ -7,7 +7,10 @@ walks, M hops, L = M + 1 positions, m events in a message, A numbers, C categori
 Ages are in seconds, or in the store's own unit where times are a counter; 0 means none.
 """
 
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from distgraph.sampling.candidates import Candidates
 
@@ -114,3 +117,18 @@ class Plan(NamedTuple, Generic[Array]):
     exchange: Exchange[Array]
     step_events: int  # over all trainers
     step_pairs: int
+
+
+def with_arrays(part: Any, convert: Callable[[np.ndarray], Any]) -> Any:
+    """Rebuild a plan of either kind, or a part of one, with each array converted, in order."""
+    if isinstance(part, np.ndarray):
+        return convert(part)
+    if isinstance(part, Candidates):
+        return part
+    if isinstance(part, tuple):
+        return type(part)(*[with_arrays(field, convert) for field in part])
+    if isinstance(part, list):
+        return [with_arrays(item, convert) for item in part]
+    if isinstance(part, dict):
+        return {key: with_arrays(item, convert) for key, item in part.items()}
+    return part

@@ -1,8 +1,10 @@
 """Turns steps into plans, one for each trainer."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,13 @@ from distgraph.store.index_builder import subset
 AnyPlan = Plan[np.ndarray] | SnapshotPlan[np.ndarray]
 
 
+class Chunk(NamedTuple):
+    """One trainer's plans for some steps, or for a question."""
+
+    plans: list[AnyPlan]
+    seconds: float  # of CPU time that it took to make them, and the other trainers' too
+
+
 class Planner(ABC):
     """Keeps no state between steps: any planner of a course can make any step, again and again."""
 
@@ -30,12 +39,15 @@ class Planner(ABC):
             for name, stream in course.streams.items()
         }
 
-    def chunk(self, part: Pass | Question) -> list[list[AnyPlan]]:
-        """Return, for each trainer, its plans for the steps of `part`, or for the question."""
+    def chunk(self, part: Pass | Question) -> list[Chunk]:
+        """Return each trainer's chunk."""
+        started = time.thread_time()
         if isinstance(part, Question):
-            return [[plan] for plan in self.answer(part)]
-        by_turn = [plans for step in part.steps for plans in self.turns(part, step)]
-        return [[plans[rank] for plans in by_turn] for rank in range(self.trainers)]
+            by_turn = [self.answer(part)]
+        else:
+            by_turn = [plans for step in part.steps for plans in self.turns(part, step)]
+        seconds = time.thread_time() - started
+        return [Chunk([plans[rank] for plans in by_turn], seconds) for rank in range(self.trainers)]
 
     @abstractmethod
     def turns(self, part: Pass, step: int) -> Iterator[Sequence[AnyPlan]]:

@@ -24,7 +24,6 @@ from distgraph.models.named import named_class
 from distgraph.progress import Progress
 from distgraph.sampling.course import Course, Pass, Question
 from distgraph.sampling.routes import owned_nodes
-from distgraph.training.clock import Clock
 from distgraph.training.feed import Feed, Request, TensorPlan
 from distgraph.training.history import NOT_FINITE_REMEDY
 from distgraph.training.learner import Learner
@@ -43,7 +42,7 @@ class Engine:
         stopping: Callable[[], bool] = bool,
     ) -> None:
         """`stopping` tells whether the user has asked for the run to be saved and ended."""
-        self.stopping, self.clock, self.is_warm = stopping, Clock(), False
+        self.stopping, self.clock, self.is_warm = stopping, group.clock, False
         self.config, self.programme, self.group, self.progress = config, programme, group, progress
         self.model = build_model(programme.course).to(group.device)
         self.feed = Feed(

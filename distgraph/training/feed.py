@@ -3,22 +3,20 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from distgraph.sampling.candidates import Candidates
+from distgraph.clock import Clock
 from distgraph.sampling.course import Course, Pass, Question
-from distgraph.sampling.plan import Plan
-from distgraph.sampling.planner import AnyPlan
+from distgraph.sampling.plan import Plan, with_arrays
+from distgraph.sampling.planner import Chunk
 from distgraph.sampling.snapshot_plan import SnapshotPlan
-from distgraph.training.clock import Clock
 
 TensorPlan = Plan[Tensor] | SnapshotPlan[Tensor]
 # Starts work on a chunk of steps. Calling the result waits for this trainer's plans.
-Request = Callable[[Pass | Question], Callable[[], list[AnyPlan]]]
+Request = Callable[[Pass | Question], Callable[[], Chunk]]
 
 CHUNKS_AHEAD = 3  # for each sampler
 _PAIRS_PER_CHUNK = 6400  # enough to hide the cost of a request, and a few MB
@@ -28,7 +26,7 @@ class Feed:
     def __init__(
         self, course: Course, request: Request, samplers: int, device: torch.device, clock: Clock
     ):
-        self._clock = clock
+        self._clock, self.sampler_seconds, self.plan_bytes = clock, 0.0, 0
         self._course, self._request, self._device = course, request, device
         self._ahead = CHUNKS_AHEAD * samplers
         self._expected: dict[Pass, Iterator[TensorPlan]] = {}
@@ -47,10 +45,11 @@ class Feed:
         def arrivals() -> Iterator[TensorPlan]:
             while waiting:
                 with self._clock.timing("waiting for samplers"):
-                    plans = waiting.popleft()()
+                    plans, seconds = waiting.popleft()()
+                self.sampler_seconds += seconds
                 waiting.extend(islice(requests, 1))
                 for plan in plans:
-                    yield as_tensors(plan, self._device)
+                    yield with_arrays(plan, self._as_tensor)
 
         return arrivals()
 
@@ -65,18 +64,7 @@ class Feed:
             yield part._replace(steps=range(start, stop))
             start = stop
 
-
-def as_tensors(value: Any, device: torch.device) -> Any:
-    """Rebuild a plan, or any part of one, with tensors in place of arrays."""
-    if isinstance(value, np.ndarray):
+    def _as_tensor(self, array: np.ndarray) -> Tensor:
+        self.plan_bytes += array.nbytes
         # Ray's arrays are read-only, which torch does not support.
-        return torch.from_numpy(value if value.flags.writeable else value.copy()).to(device)
-    if isinstance(value, Candidates):
-        return value
-    if isinstance(value, tuple):
-        return type(value)(*[as_tensors(field, device) for field in value])
-    if isinstance(value, list):
-        return [as_tensors(item, device) for item in value]
-    if isinstance(value, dict):
-        return {key: as_tensors(item, device) for key, item in value.items()}
-    return value
+        return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self._device)

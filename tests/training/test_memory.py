@@ -52,7 +52,7 @@ def test_a_step_moves_as_many_rows_in_a_graph_of_a_million_nodes_as_in_one_of_te
         config = config_of({"protocol.validation_from": 1000})
         programme = draw_up(store, config)
         third_step = programme.training._replace(steps=range(2, 3), epoch=1)
-        ((plan,),) = planner_for(programme.course, 1).chunk(third_step)
+        (plan,) = planner_for(programme.course, 1).chunk(third_step)[0].plans
         routes = [*plan.exchange.reads.values(), plan.exchange.write]
         moved.append([len(route.rows) for route in routes])
         assert programme.course.index.node_count == nodes
