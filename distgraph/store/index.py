@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numba import njit
 
+import distgraph.store.kernel_cache  # noqa: F401
+
 # Bits of an entry's direction, as the list's node sees it. A self-transfer has both.
 SENT, RECEIVED = 1, 2
 

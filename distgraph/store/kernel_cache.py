@@ -1,0 +1,67 @@
+"""Tells Numba where this package's compiled kernels go. Import it before defining one.
+
+Numba keys its cache on a file's path, so each upload of a Ray job would compile anew. And it
+watches only a kernel's own file, so after an upgrade it would run the old code of whatever the
+kernel calls. Here the key is the content of that file and of all that it imports from the package.
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+from numba.core import caching
+
+from distgraph.store.location import cache_folder
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"^\s*(?:from|import) distgraph\b([\w.]*)", re.MULTILINE)
+
+
+class ContentLocator(caching.InTreeCacheLocator):
+    def get_cache_path(self) -> str:
+        file = Path(self._py_file)
+        return str(_root() / f"{file.stem}-{_digest(file)}")
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> Self | None:
+        ours = Path(file).is_relative_to(_PACKAGE) and Path(file).exists()
+        return cls(function, file) if ours else None
+
+
+@cache
+def _root() -> Path:
+    with suppress(OSError, RuntimeError):  # the latter for a user without a home
+        root = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_folder("kernels")).absolute()
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+        return root
+    # Not a fixed name: Numba would run whatever another user had put there.
+    return Path(_temporary_folder().name)
+
+
+_temporary_folder = cache(tempfile.TemporaryDirectory)  # kept until the process ends
+
+
+@cache
+def _digest(file: Path) -> str:
+    sources, waiting = {}, [file]
+    while waiting:
+        if (source := waiting.pop()) not in sources and source.exists():
+            sources[source] = source.read_bytes()
+            waiting += _imported(sources[source])
+    return hashlib.sha256(b"\0".join(sources[name] for name in sorted(sources))).hexdigest()[:20]
+
+
+def _imported(code: bytes) -> Iterator[Path]:
+    for name in _IMPORT.findall(code):
+        path = _PACKAGE.joinpath(*name.decode().split("."))
+        yield from path.glob("*.py") if path.is_dir() else [path.with_suffix(".py")]
+
+
+caching.CacheImpl._locator_classes.insert(0, ContentLocator)
