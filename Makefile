@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
 
 .PHONY: setup demo test lint format
@@ -14,7 +15,7 @@ demo: setup
 	$(BIN)/distgraph train train.epochs=3
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=$(WORKERS)
 
 lint: setup
 	$(BIN)/ruff check .

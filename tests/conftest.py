@@ -1,7 +1,16 @@
+import os
+
 import pytest
 from hypothesis import settings
 
-from graphs import VARIANTS
+from distgraph.cluster.threads import spin_briefly
+from distgraph.store.location import cache_folder
+
+spin_briefly()  # before torch is imported: the test workers share the cores
+# Tests get caches of their own, but the processes that they start should not compile anew.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder("kernels")))
+
+from graphs import VARIANTS  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -9,6 +18,15 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=1, help="of each kind in the fault suite")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes a whole file, and all that start Ray: two clusters starve each other."""
+    for item in items:
+        starts_ray = {"network", "cluster"} & set(item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group("ray" if starts_ray else item.path.stem))
+    items.sort(key=lambda item: item.get_closest_marker("xdist_group").args != ("ray",))
 
 
 @pytest.fixture(params=VARIANTS)
