@@ -1,3 +1,5 @@
 defaults:
   - data: bank
+  - cluster: local
+  - scaling: null
   - _self_

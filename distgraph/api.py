@@ -21,7 +21,7 @@ from typing import Any
 
 from distgraph.cluster.ray_job import inside_ray_job, lasting_path, readable_path
 from distgraph.cluster.threads import spin_briefly
-from distgraph.config.bench import BenchConfig
+from distgraph.config.bench import ON_ANY_CLUSTER, BenchConfig
 from distgraph.config.compose import compose, validate
 from distgraph.config.ingest import IngestConfig
 from distgraph.config.report import ReportConfig
@@ -106,8 +106,11 @@ def benchmark(
     config_dir: str | None = None,
     **more: Any,
 ) -> dict[str, Any]:
-    """Time training against PyG's TGN, or any job at scale. Returns bench.json."""
+    """Time training against PyG's TGN, measure scaling, or size a run. Returns bench.json."""
     given, tables = _gathered(options, more, default_out=True)
+    # A file in configs/scaling names its own suite.
+    if inside_ray_job() and (given.get("suite") in ON_ANY_CLUSTER or "scaling" in given):
+        given.setdefault("cluster", "ray")
     config = compose(BenchConfig, "bench", given, config_dir)
     from distgraph.bench.suites import run_suite
     from distgraph.store.spooling import spooled

@@ -8,7 +8,7 @@ from typing import Any
 
 from distgraph import api
 from distgraph.config.bench import BenchConfig
-from distgraph.config.compose import GROUPS, choices, compose, leaves
+from distgraph.config.compose import BENCH_GROUPS, GROUPS, choices, compose, leaves
 from distgraph.config.ingest import IngestConfig
 from distgraph.config.report import ReportConfig
 from distgraph.config.run import RunConfig
@@ -34,7 +34,7 @@ _JOBS: dict[str, tuple[Callable[..., Any], type[Options]]] = {
     "bench": (api.benchmark, BenchConfig),
 }
 _WHERE = ("cluster.", "memory.")  # listed after what a job does
-_GROUPS_OF = {"ingest": ("data",), "train": GROUPS, "bench": ("data",)}  # of files in configs/
+_GROUPS_OF = {"ingest": ("data",), "train": GROUPS, "bench": BENCH_GROUPS}  # of files in configs/
 
 
 def main(job: str | None = None, arguments: Sequence[str] | None = None) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -20,10 +21,12 @@ _SECONDS_BETWEEN_LOOKS = 0.1
 _LOOKS_BETWEEN_WALKS = 5  # walking the folder takes time from the child, if they share a core
 
 
-def measure(function: str, folder: Path, progress: Progress, **arguments: Any) -> dict[str, Any]:
+def measure(
+    function: str, folder: Path | None, progress: Progress, **arguments: Any
+) -> dict[str, Any]:
     """Return the figures that `module:function` returns, and the peaks that it reached."""
     with tempfile.TemporaryDirectory() as scratch:
-        answer = Path(scratch, "answer.json")
+        answer, folder = Path(scratch, "answer.json"), folder or Path(scratch)
         call = json.dumps([function, arguments, str(answer), progress is SILENT])
         memory = disk = 0
         with subprocess.Popen([sys.executable, "-m", __name__, call]) as child:
@@ -31,7 +34,7 @@ def measure(function: str, folder: Path, progress: Progress, **arguments: Any) -
                 process = psutil.Process(child.pid)
                 for look in takewhile(lambda _: child.poll() is None, count()):
                     with suppress(psutil.Error, OSError):  # a file or the process has just gone
-                        memory = max(memory, _private_bytes(process))
+                        memory = max(memory, private_bytes(process))
                         if look % _LOOKS_BETWEEN_WALKS == 0:
                             disk = max(disk, disk_bytes(folder) + _nameless_bytes(process, folder))
                     with suppress(subprocess.TimeoutExpired):
@@ -40,15 +43,17 @@ def measure(function: str, folder: Path, progress: Progress, **arguments: Any) -
                 child.kill()
         if child.returncode:
             raise DistgraphError(f"A measurement ended with status {child.returncode}: {function}")
+        if isinstance(figures := json.loads(answer.read_text()), str):
+            raise DistgraphError(figures)
         peaks = {"private_gb": memory / 1e9, "disk_gb": max(disk, disk_bytes(folder)) / 1e9}
-        return dict(json.loads(answer.read_text())) | peaks
+        return dict(figures) | peaks
 
 
 def disk_bytes(folder: Path) -> int:
     return sum(path.stat().st_blocks * 512 for path in folder.rglob("*"))
 
 
-def _private_bytes(process: psutil.Process) -> int:
+def private_bytes(process: psutil.Process) -> int:
     """Leave out the pages of mapped files, which the system can take back. Only Linux tells."""
     memory = process.memory_info()
     return int(memory.rss - getattr(memory, "shared", 0))
@@ -64,7 +69,12 @@ def _nameless_bytes(process: psutil.Process, folder: Path) -> int:
 
 def _answer(function: str, arguments: dict[str, Any], answer: str, quiet: bool) -> None:
     with nullcontext(SILENT) if quiet else console_progress() as progress:
-        figures = pkgutil.resolve_name(function)(progress=progress, **arguments)
+        try:
+            figures = pkgutil.resolve_name(function)(progress=progress, **arguments)
+        except DistgraphError as error:
+            figures = str(error)
+        except KeyboardInterrupt:  # the parent has had it too, and says so
+            sys.exit(128 + signal.SIGINT)
     Path(answer).write_text(json.dumps(figures))
 
 

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from distgraph.bench.capacity import estimate_capacity
 from distgraph.bench.jobs import measure_jobs
 from distgraph.bench.scale import measure_scale
+from distgraph.bench.scaling import sweep_scaling
 from distgraph.bench.snapshots import measure_snapshots
 from distgraph.bench.throughput import compare_throughput
 from distgraph.config.bench import BenchConfig
@@ -14,6 +16,8 @@ _SUITES = {
     "scale": measure_scale,
     "snapshots": measure_snapshots,
     "jobs": measure_jobs,
+    "scaling": sweep_scaling,
+    "capacity": estimate_capacity,
 }
 
 

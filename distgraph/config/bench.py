@@ -5,8 +5,11 @@ from typing import Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from distgraph.config.run import ClusterOptions, new_run_name
+from distgraph.config.scaling import CapacityOptions, ScalingOptions
 from distgraph.options import Options, Text
 from distgraph.store.options import DataOptions
+
+ON_ANY_CLUSTER = ("scaling", "capacity")  # the other suites run in one process
 
 
 class ScaleOptions(Options):
@@ -57,10 +60,12 @@ class JobOptions(Options):
 
 
 class BenchConfig(Options):
-    suite: Literal["throughput", "scale", "snapshots", "jobs"] = "throughput"
-    """throughput: beside PyG. scale: large banks. snapshots: ROLAND. jobs: each job."""
+    suite: Literal["throughput", "scale", "snapshots", "jobs", "scaling", "capacity"] = "throughput"
+    """Beside PyG; large banks; ROLAND; each job; a sweep of sizes; an estimate for larger ones."""
     out: Text = Field(default_factory=new_run_name)
     """The folder for bench.json. Default: runs/DATE-TIME."""
+    store: Text | None = None
+    """The store to measure on, or to ingest data.path into (scaling, capacity)."""
     batch_size: int = Field(200, gt=0, le=2**26)
     """Events in a step, for every contender."""
     rounds: PositiveInt = 5
@@ -70,11 +75,19 @@ class BenchConfig(Options):
     scale: ScaleOptions = ScaleOptions()
     snapshots: SnapshotOptions = SnapshotOptions()
     jobs: JobOptions = JobOptions()
+    scaling: ScalingOptions = ScalingOptions()
+    capacity: CapacityOptions = CapacityOptions()
     data: DataOptions = DataOptions()
     cluster: ClusterOptions = ClusterOptions()
 
     @model_validator(mode="after")
-    def _check_local(self) -> Self:
-        if self.cluster.name != "local":
-            raise ValueError("bench runs in one process, so cluster.name must be local")
+    def _check_suite(self) -> Self:
+        if self.suite not in ON_ANY_CLUSTER and (self.cluster.name != "local" or self.store):
+            raise ValueError(f"cluster=ray and store need suite={' or '.join(ON_ANY_CLUSTER)}")
+        trainers = self.capacity.trainers
+        if self.suite == "capacity" and self.cluster.trainers == 1 < max(trainers, default=1):
+            raise ValueError(
+                "capacity.trainers above 1 needs a short run that exchanges rows. "
+                "Set cluster=ray cluster.trainers=2"
+            )
         return self

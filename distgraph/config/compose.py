@@ -26,7 +26,9 @@ _PACKAGE = Path(__file__).parents[1]
 CONFIGS = next(
     path for path in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if path.is_dir()
 )
-GROUPS = ("data", "model", "protocol", "cluster", "experiment")
+GROUPS = ("data", "model", "protocol", "cluster", "experiment")  # of train
+BENCH_GROUPS = ("data", "cluster", "scaling")
+_ANY_GROUP = tuple(dict.fromkeys(GROUPS + BENCH_GROUPS))
 
 
 def compose(
@@ -42,7 +44,7 @@ def compose(
     files = {group: name for group, name in named.items() if name in choices(group, config_dir)}
     tree = compose_files(job, files | dict(options), config_dir)
     tree.pop("sweep", None)
-    return validate(schema, {key: options[key] for key in options if key not in GROUPS}, tree)
+    return validate(schema, {key: options[key] for key in options if key not in _ANY_GROUP}, tree)
 
 
 def validate(
@@ -62,7 +64,7 @@ def compose_files(job: str, options: Mapping[str, Any], config_dir: str | None) 
     overrides = []
     if config_dir is not None:
         overrides.append(f"hydra.searchpath=['file://{Path(config_dir).resolve()}']")
-    for group in GROUPS:
+    for group in _ANY_GROUP:
         if group in options:
             if options[group] not in (known := choices(group, config_dir)):
                 raise DistgraphError(

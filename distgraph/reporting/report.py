@@ -26,9 +26,8 @@ def render_report(
 
 def render_runs(runs: Sequence[Run]) -> str:
     setups = setups_of(runs)
-    page = _templates().get_template("page.html")
-    return page.render(
-        signature=_SIGNATURE,
+    return render_page(
+        "page.html",
         folder=common_folder(runs),
         setups=setups,
         comparable=len({setup.exam for setup in setups}) == 1,
@@ -37,6 +36,10 @@ def render_runs(runs: Sequence[Run]) -> str:
         held_out_charts=curves.held_out_charts(setups),
         timings=timing.timings_of(setups),
     )
+
+
+def render_page(template: str, **content: Any) -> str:
+    return _templates().get_template(template).render(signature=_SIGNATURE, **content)
 
 
 def require_replaceable(folder: RunFolder, name: str) -> None:

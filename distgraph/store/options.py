@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from distgraph.options import Options, Text, as_text
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     """Accept `a,b`, `[a,b]` and `[]`, and a lone value as a list of one."""
     value = as_text(value)
     if not isinstance(value, str):
@@ -18,7 +18,7 @@ def _as_list(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()]
 
 
-TextList = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+TextList = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 Columns = Annotated[TextList, Field(min_length=1)]
 
 CONDITION = re.compile(r"^([^<>!=]+)(<=|>=|!=|<|>|=)([^<>=]*)$")

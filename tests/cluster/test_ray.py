@@ -124,3 +124,14 @@ def test_an_update_submitted_to_two_trainers_equals_local(head, tmp_path):
     assert status == 0, output
     local = distgraph.Run(tmp_path / "local").update(later)
     assert_same_embeddings(distgraph.Run(tmp_path / "ray").embed(), local.embed())
+
+
+def test_a_submitted_scaling_sweep_counts_what_two_trainers_send(head):
+    sizes = ("data.events=2000", "rounds=1", "cluster.trainers=2", "scaling.samplers=1")
+    submit = (*SUBMIT[:-1], "jobs/bench.py", "suite=scaling")
+    status, output = head.run(*submit, *sizes, "out=runs/scaling")
+    assert status == 0, output
+    (row,) = json.loads((head.folder / "runs/scaling/bench.json").read_text())["rows"]
+    assert (row["launcher"], row["trainers"], row["machines"]) == ("ray", 2, 1)
+    assert row["exchange_gb"] > 0
+    assert 0 < row["exchange_seconds"] < row["epoch_seconds"]

@@ -1,0 +1,154 @@
+"""Sweeps graph size, trainers, samplers, batch size and launcher, one at a time."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from distgraph.bench.graph_sizes import GraphSizes
+from distgraph.bench.trial import Figures, Setup, run_config, time_short_run
+from distgraph.config.bench import BenchConfig
+from distgraph.config.scaling import ScalingOptions
+from distgraph.errors import DistgraphError
+from distgraph.progress import Progress
+from distgraph.reporting import scaling as shown
+from distgraph.reporting.report import require_replaceable
+from distgraph.run_folder import REPORT, RunFolder
+
+RESULTS, TABLE = "bench.json", "scaling.csv"
+
+_AXES = {"events", "trainers", "samplers", "batch_sizes", "launchers"}
+_ADDING_PROCESSES = ("trainers", "samplers")
+
+
+class Point(NamedTuple):
+    events: int
+    setup: Setup
+
+    @property
+    def key(self) -> str:
+        return f"{self.events:,} events, {self.setup}"
+
+
+def sweep_scaling(config: BenchConfig, progress: Progress) -> dict[str, Any]:
+    folder = RunFolder.at(config.out)
+    run_config(config, Setup.of(config))  # a mistake should not wait for an ingest
+    require_replaceable(folder, REPORT)
+    with folder.sole_use():
+        graphs = GraphSizes(config, progress)
+        sweep = _Sweep(config, graphs, folder)
+        for number, point in enumerate(waiting := sweep.unmeasured(), 1):
+            if point.key not in sweep.failures:
+                store = graphs.of(point.events)
+                progress.say(f"Measuring {number} of {len(waiting)}: {point.key}")
+                try:
+                    figures = time_short_run(config, store, point.setup, progress)
+                    sweep.measured.setdefault(point.key, []).append(figures)
+                except DistgraphError as error:  # finding what does not fit is part of a sweep
+                    sweep.failures[point.key] = str(error)
+                    progress.say(f"That failed: {error}")
+                sweep.save()
+        report = sweep.save()
+    if not report["rows"]:
+        raise DistgraphError(f"Nothing could be measured. {next(iter(sweep.failures.values()))}")
+    progress.say(f"\n{shown.as_text(report)}\n\nResults are in {folder}")
+    return report
+
+
+def points(config: BenchConfig, events: int) -> dict[str, list[Point]]:
+    """Return each axis's points. All else stays as in the options and the whole store."""
+    base, axes = Setup.of(config), config.scaling
+    if not any(getattr(axes, name) for name in _AXES):
+        axes = ScalingOptions(
+            events=(events // 10, events) if events >= 10_000 else (),
+            trainers=(base.trainers, 2 * base.trainers) if base.launcher == "ray" else (),
+            samplers=(base.samplers, 2 * base.samplers),
+            batch_sizes=(base.batch_size, 10 * base.batch_size),
+        )
+
+    def with_trainers(count: int) -> Setup:
+        times = count if config.scaling.weak else 1
+        return Setup("ray", count, times * base.samplers, times * base.batch_size)
+
+    setups = {
+        "trainers": [with_trainers(count) for count in sorted(set(axes.trainers))],
+        "samplers": [base._replace(samplers=count) for count in sorted(set(axes.samplers))],
+        "batch_size": [base._replace(batch_size=size) for size in sorted(set(axes.batch_sizes))],
+        "launcher": [
+            base._replace(launcher=one, trainers=1) for one in sorted(set(axes.launchers))
+        ],
+    }
+    found = {"events": [Point(size, base) for size in sorted(set(axes.events))]}
+    found |= {axis: [Point(events, setup) for setup in own] for axis, own in setups.items()}
+    return {axis: own for axis, own in found.items() if own}
+
+
+def rows_of(axes: dict[str, list[Point]], measured: dict[str, list[Figures]]) -> Iterator[Figures]:
+    """Yield each point's median repeat, compared with the first point of its axis."""
+    for axis, own in axes.items():
+        first = None
+        for point in (point for point in own if point.key in measured):
+            repeats = sorted(measured[point.key], key=lambda one: one["events_per_second"])
+            row: Figures = {"axis": axis} | point.setup._asdict() | repeats[(len(repeats) - 1) // 2]
+            first = first or row
+            speedup = row["events_per_second"] / first["events_per_second"]
+            added = row[axis] / first[axis] if axis in _ADDING_PROCESSES else 1
+            rounds = [rate for one in repeats for rate in one["rounds"]]
+            del row["rounds"]
+            yield row | {
+                "speedup": speedup,
+                "efficiency": speedup / added,
+                "slowest_round": min(rounds),
+                "fastest_round": max(rounds),
+            }
+
+
+class _Sweep:
+    """What has been measured in a folder, by this command or by an earlier one like it."""
+
+    def __init__(self, config: BenchConfig, graphs: GraphSizes, folder: RunFolder) -> None:
+        self._folder, self._repeats = folder, config.scaling.repeats
+        manifest = graphs.whole.manifest
+        self._axes = points(config, manifest.data.events)
+        for size in config.scaling.events:
+            graphs.require(size)
+        self._settings = {
+            **config.scaling.model_dump(mode="json", exclude=_AXES | {"weak", "repeats"}),
+            **config.model_dump(include={"rounds", "events"}),
+            **config.cluster.model_dump(include={"threads", "device"}),
+            "synthetic": manifest.synthetic,
+            "store_fingerprint": manifest.fingerprint,
+        }
+        self.measured: dict[str, list[Figures]] = {}
+        self.failures: dict[str, str] = {}  # not read back: a repeated command tries them again
+        if folder.has(RESULTS):
+            earlier = json.loads(folder.read(RESULTS))
+            if earlier.get("settings") != self._settings:
+                raise DistgraphError(
+                    f"{folder} holds a benchmark with other events or settings. Repeat its command "
+                    "to finish it, or set out to a new folder."
+                )
+            self.measured = earlier["measured"]
+
+    def unmeasured(self) -> list[Point]:
+        """Repeats go round all points in turn, so that a slow minute does not fall on one."""
+        distinct = dict.fromkeys(point for own in self._axes.values() for point in own)
+        return [
+            point
+            for repeat in range(self._repeats)
+            for point in distinct
+            if len(self.measured.get(point.key, ())) <= repeat
+        ]
+
+    def save(self) -> dict[str, Any]:
+        report = {
+            "settings": self._settings,
+            "rows": list(rows_of(self._axes, self.measured)),
+            "failures": self.failures,
+            "measured": self.measured,
+        }
+        if self.measured:
+            self._folder.write_json(RESULTS, report)
+        if report["rows"]:
+            self._folder.write(TABLE, shown.as_csv(report))
+            self._folder.write(REPORT, shown.as_page(report))
+        return report

@@ -1,0 +1,200 @@
+"""What each trainer does in a trial: a few timed stretches of an epoch, or a whole one."""
+
+import math
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from distgraph.bench.fresh_process import private_bytes
+from distgraph.bench.machine import describe_machine
+from distgraph.bench.timed_training import _fill
+from distgraph.errors import DistgraphError
+from distgraph.evaluation.programme import Exam
+from distgraph.run_folder import FINAL, RunFolder
+from distgraph.sampling.course import Pass
+from distgraph.store.location import Location
+from distgraph.training.checkpoints import Checkpoints
+from distgraph.training.engine import Engine
+from distgraph.training.epochs import train_epochs
+from distgraph.training.learner import Learner
+from distgraph.training.session import Session
+from distgraph.training.tensor_files import save_rows
+
+Tally = Counter[str]  # amounts that add up: seconds and bytes
+
+_FEWEST_STEPS = 12  # in a stretch, whose first step has no sampler ahead of it
+_SECONDS_BETWEEN_LOOKS = 0.05
+_STAMP_BYTES = 8  # the time of a row's update
+
+
+def short_run(engine: Engine, rounds: int, events: int, plan_ahead: bool) -> dict[str, Any]:
+    """Steps cost more as histories grow, so the stretches are spread over the epoch."""
+    learner = _learner(engine)
+    training = engine.programme.training._replace(epoch=1)
+    steps = engine.programme.course.streams[training.stream].steps
+    # As at the end of an epoch: an unwritten row takes no memory, and misses no cache.
+    _fill(engine.memory.table, int(steps.first_time[0]) - 1)
+
+    def train(part: Pass) -> None:
+        ((loss, _),) = deque(engine.train(part, learner, None), 1)
+        float(loss)  # waits for a GPU
+
+    parts = [
+        training._replace(steps=taken)
+        for taken in stretches(steps.bounds[: training.steps.stop + 1], rounds, events)
+    ]
+    tally, rates = Tally(), []
+    with _peak_memory() as peak:
+        _warm_up(engine, parts[0], train)
+        for part in parts:
+            with _planned_ahead(engine, part, tally) if plan_ahead else nullcontext():
+                timed = _timed(engine, partial(train, part))
+            tally.update(timed)
+            rates.append(steps.event_count(part.steps) / timed["wall"])
+    figures = _figures(engine, tally, sum(steps.event_count(part.steps) for part in parts), peak())
+    return figures | {"rounds": rates}
+
+
+def whole_epoch(folder: RunFolder, engine: Engine) -> dict[str, Any]:
+    """Train as `distgraph train` does, then save the rows of all nodes as its last step does."""
+    programme, training = engine.programme, engine.programme.training
+    steps = programme.course.streams[training.stream].steps
+    learner = _learner(engine)
+    with _peak_memory() as peak:
+        _warm_up(
+            engine, training._replace(epoch=1), lambda part: list(engine.train(part, learner, None))
+        )
+        session = Session(engine, Checkpoints(folder, engine))
+        tally = _timed(engine, lambda: list(train_epochs(session)))
+        rest = Pass(training.stream, range(training.steps.stop, len(steps.first_time)))
+        engine.replay([Exam(rest)], "Replaying")
+        save_rows(folder, FINAL, engine.memory)
+    saved = Location.of(folder / FINAL)
+    figures = _figures(engine, tally, steps.event_count(training.steps), peak())
+    return figures | {"saved_gb": saved.fs.du(saved.path) / 1e9}
+
+
+def stretches(bounds: np.ndarray, count: int, events: int) -> list[range]:
+    """Return the steps around the middle of each of `count` equal parts of the events.
+
+    bounds: as in `Steps`. The stretches overlap if the events are few.
+    """
+    steps, total = len(bounds) - 1, int(bounds[-1])
+    length = min(steps, max(_FEWEST_STEPS, math.ceil(events * steps / total)))
+    middles = np.searchsorted(bounds, (np.arange(count) + 0.5) * total / count)
+    starts = (middles - length // 2).clip(0, steps - length).tolist()
+    return [range(start, start + length) for start in starts]
+
+
+def _learner(engine: Engine) -> Learner:
+    if not engine.learns:
+        raise DistgraphError(f"{engine.config.model.name} learns nothing. Change scaling.model.")
+    return Learner(engine.model, engine.config.train, engine.group)
+
+
+def _warm_up(engine: Engine, part: Pass, train: Callable[[Pass], object]) -> None:
+    """Samplers take requests in turn, and each loads its kernels at its first."""
+    for _ in range(engine.config.cluster.samplers or 1):
+        train(part._replace(steps=part.steps[:_FEWEST_STEPS]))
+
+
+@contextmanager
+def _planned_ahead(engine: Engine, part: Pass, tally: Tally) -> Iterator[None]:
+    """Make all the plans now, count their cost in `tally`, and hand them to the next pass."""
+    plans: list[Any] = []
+    planning = _timed(engine, lambda: plans.extend(engine.feed.plans(part)))
+    tally.update({name: planning[name] for name in ("sampling", "plan_bytes")})
+    vars(engine.feed)["plans"] = lambda _: iter(plans)
+    yield
+    del vars(engine.feed)["plans"]
+
+
+def _timed(engine: Engine, work: Callable[[], object]) -> Tally:
+    engine.group.wait()
+    before = _meters(engine)
+    work()
+    return Tally({name: reading - before[name] for name, reading in _meters(engine).items()})
+
+
+def _meters(engine: Engine) -> dict[str, Any]:
+    phases, sampling = engine.clock.seconds, engine.feed.sampler_seconds
+    samples_here = engine.config.cluster.name == "local"
+    return {
+        "wall": time.perf_counter(),
+        "waiting": phases.get("waiting for samplers", 0),
+        "exchange": phases.get("exchanging", 0),
+        "sampling": sampling,
+        "trainer_cpu": time.process_time() - sampling * samples_here,
+        "plan_bytes": engine.feed.plan_bytes,
+        "exchange_bytes": engine.group.bytes_sent,
+    }
+
+
+def _figures(engine: Engine, tally: Tally, events: int, peak: int) -> dict[str, Any]:
+    """Scale the tally to an epoch. Wall times are a mean over trainers, and the rest are sums."""
+    group, table, course = engine.group, engine.memory.table, engine.programme.course
+    training = engine.programme.training
+    epoch_events = course.streams[training.stream].steps.event_count(training.steps)
+    summed = group.total(np.array(list(tally.values()), float)) * epoch_events / events
+    total = dict(zip(tally, summed.tolist(), strict=True))
+    # Each trainer is told the samplers' time for the whole of a chunk.
+    wall, waiting, exchange, sampling = (
+        total[name] / group.size for name in ("wall", "waiting", "exchange", "sampling")
+    )
+    on_gpu = group.device.type == "cuda"
+    peaks = [peak, torch.cuda.max_memory_allocated(group.device) if on_gpu else 0]
+    peak, gpu_peak = group.gather(np.array([peaks])).max(0).tolist()
+    row_bytes = engine.config.memory.precision // 8 * sum(table.widths.values()) + _STAMP_BYTES
+    return {
+        "events_per_second": epoch_events / wall,
+        "epoch_events": epoch_events,
+        "epoch_seconds": wall,
+        "compute_seconds": wall - waiting - exchange,
+        "waiting_seconds": waiting,
+        "exchange_seconds": exchange,
+        "sampling_cpu_seconds": sampling,
+        "trainer_cpu_seconds": total["trainer_cpu"],
+        "plan_gb": total["plan_bytes"] / 1e9,
+        "exchange_gb": total["exchange_bytes"] / 1e9,
+        "trainer_gb": peak / 1e9,
+        "gpu_gb": gpu_peak / 1e9,
+        "row_bytes": row_bytes,
+        "row_versions": 1 + course.staged,
+        "rows_on_host": table.device.type == "cpu" and engine.config.memory.placement != "disk",
+        "threads": torch.get_num_threads(),
+        "machines": round(group.total(np.array([1 / group.on_this_machine])).item()),
+        "machine": describe_machine(engine.config.cluster) | {"cores": _cores()},
+    }
+
+
+def _cores() -> int:
+    """Those that this process may use. Not every system tells."""
+    process = psutil.Process()
+    allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else None
+    return len(allowed) if allowed else psutil.cpu_count() or 1
+
+
+@contextmanager
+def _peak_memory() -> Iterator[Callable[[], int]]:
+    """The system's own high-water mark would count the mapped index."""
+    process, done = psutil.Process(), threading.Event()
+    peak = private_bytes(process)
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(_SECONDS_BETWEEN_LOOKS):
+            peak = max(peak, private_bytes(process))
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield lambda: peak
+    finally:
+        done.set()
