@@ -22,6 +22,7 @@ from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import EventBatch, build_index
 from distgraph.store.ingest import ingest
 from distgraph.store.options import DataOptions
+from distgraph.training.parcels import Parcel
 
 SMALL = {"model.width": 16, "model.time_width": 8, "model.nef.width": 8, "model.nef.walks": 4}
 
@@ -130,6 +131,10 @@ def engine_of(store, options=None):
     config = config_of(options)
     with local_engine(config, draw_up(store, config), SILENT) as engine:
         yield engine
+
+
+def plans_of(engine, part):
+    return (Parcel(parcel.plan).tensors() for parcel in engine.feed.parcels(part))
 
 
 class Recorder:

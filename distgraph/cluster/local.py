@@ -1,5 +1,6 @@
 """One trainer in this process, with sampler threads beside it."""
 
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from distgraph.sampling.course import Pass, Question
 from distgraph.sampling.planner import Chunk
 from distgraph.sampling.planners import planner_for
 from distgraph.training.engine import Engine
+
+_MOST_SAMPLER_THREADS = 24
 
 
 def launch(
@@ -40,10 +43,12 @@ def launch(
 def local_engine(
     config: RunConfig, programme: Programme, progress: Progress, stopping: Callable[[], bool] = bool
 ) -> Iterator[Engine]:
-    cluster = config.cluster
-    group, planner = Group(local_device(cluster)), planner_for(programme.course, trainers=1)
+    group, planner = Group(local_device(config.cluster)), planner_for(programme.course, trainers=1)
+    count = config.cluster.samplers or _sampler_threads(group.device)
+    cluster = config.cluster.model_copy(update={"samplers": count})
+    config = config.model_copy(update={"cluster": cluster})
     # The kernels release the GIL.
-    samplers = ThreadPoolExecutor(cluster.samplers, "sampler")
+    samplers = ThreadPoolExecutor(count, "sampler")
 
     def request(chunk: Pass | Question) -> Callable[[], Chunk]:
         future = samplers.submit(planner.chunk, chunk)
@@ -56,6 +61,12 @@ def local_engine(
             yield Engine(config, programme, group, request, progress, stopping)
     finally:
         samplers.shutdown(cancel_futures=True)
+
+
+def _sampler_threads(device: torch.device) -> int:
+    """A GPU leaves nearly all cores to the samplers. Beyond a point they only queue for the GIL."""
+    cores = len(os.sched_getaffinity(0))
+    return max(1, min(cores - 2 if device.type == "cuda" else cores // 4, _MOST_SAMPLER_THREADS))
 
 
 @contextmanager

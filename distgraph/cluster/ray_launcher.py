@@ -47,7 +47,7 @@ def launch(
         allotment = allot(cluster)
         progress.say(
             f"Starting {cluster.trainers} {'GPU' if allotment.gpus else 'CPU'} trainer(s) and "
-            f"{cluster.samplers} sampler(s) on Ray"
+            f"{cluster.sampler_count} sampler(s) on Ray"
         )
         ending.callback(folder.remove, scratch)
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -56,7 +56,9 @@ def launch(
         options = {"num_cpus": resources.pop("CPU"), "resources": resources}
         options |= {"max_restarts": _SAMPLER_RESTARTS, "max_task_retries": _CHUNK_RETRIES}
         course = ray.put(cloudpickle.dumps(programme.course))
-        samplers = [start(SamplerActor, options, cluster.trainers) for _ in range(cluster.samplers)]
+        samplers = [
+            start(SamplerActor, options, cluster.trainers) for _ in range(cluster.sampler_count)
+        ]
         crew = Crew(
             config,
             folder,

@@ -20,7 +20,10 @@ class Allotment(NamedTuple):
     def shortage(self, cluster: ClusterOptions) -> str | None:
         """Say what the cluster lacks, since Ray would wait for it for ever."""
         wanted: Counter[str] = Counter(GPU=cluster.trainers * self.gpus)
-        for each, count in ((self.trainer, cluster.trainers), (self.sampler, cluster.samplers)):
+        for each, count in (
+            (self.trainer, cluster.trainers),
+            (self.sampler, cluster.sampler_count),
+        ):
             wanted.update({name: amount * count for name, amount in each.items()})
         present = ray.cluster_resources()
         lacking = [
@@ -40,7 +43,9 @@ def allot(cluster: ClusterOptions) -> Allotment:
     present, growing = ray.cluster_resources(), cluster.placement == "resources"
     gpus = cluster.device == "cuda" or (cluster.device == "auto" and "GPU" in present)
     # With fewer cores than processes, as on a laptop, they share. Ray counts in ten-thousandths.
-    to_a_core = math.ceil((cluster.trainers + cluster.samplers) / max(1, present.get("CPU", 0)))
+    to_a_core = math.ceil(
+        (cluster.trainers + cluster.sampler_count) / max(1, present.get("CPU", 0))
+    )
     cpus = 1 if growing else 10_000 // to_a_core / 10_000
     trainer, sampler = (
         {"CPU": cpus} | ({role: 1.0} if growing or role in present else {}) for role in _ROLES

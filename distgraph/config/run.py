@@ -19,6 +19,7 @@ from distgraph.store.options import DataOptions
 
 Moment = Annotated[str, BeforeValidator(str)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Bits = Annotated[Literal[16, 32], BeforeValidator(int)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 _WHOLE_SNAPSHOT = 2**40
@@ -99,6 +100,8 @@ class TrainOptions(Options):
     """The optimiser's."""
     weight_decay: NonNegativeFloat = 0.0
     """An L2 penalty on the weights."""
+    precision: Bits = 32
+    """16 computes in bfloat16; the weights stay in 32 bits."""
     negatives: int = Field(1, ge=1, le=1000)
     """Training negatives for each event."""
     averaging: Share = 0.99
@@ -133,12 +136,14 @@ class ClusterOptions(Options):
     """The Ray cluster to join. Default: the job's, RAY_ADDRESS, or a new one on this machine."""
     trainers: PositiveInt = 1
     """Trainer processes, one for each GPU. More than one needs Ray."""
-    samplers: PositiveInt = 1
-    """Sampler threads, or on Ray sampler actors."""
+    samplers: PositiveInt | None = None
+    """Sampler threads; by default, as the cores allow. On Ray, sampler actors; by default, one."""
     threads: PositiveInt | None = None
     """CPU threads for each trainer. Default: its share of the cores that samplers leave."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where trainers compute; auto takes GPUs if there are any."""
+    cuda_graphs: bool = True
+    """Replay a GPU's steps as CUDA graphs, where the model allows."""
     placement: Literal["auto", "resources"] = "auto"
     """`resources` asks for Ray's custom resources trainer and sampler before any node has them."""
     wait_seconds: PositiveInt = 60
@@ -148,10 +153,14 @@ class ClusterOptions(Options):
     restarts: int = Field(3, ge=0)
     """Restart the trainers from the last checkpoint at most so often."""
 
+    @property
+    def sampler_count(self) -> int:
+        return self.samplers or 1
+
     def threads_among(self, cores: int, trainers: int, small_steps: bool = False) -> int:
         """Sampling is about a quarter of the work, so on a small machine it gets no core apart."""
         cores = 1 if small_steps else cores
-        return self.threads or max(1, (cores - min(self.samplers, cores // 4)) // trainers)
+        return self.threads or max(1, (cores - min(self.sampler_count, cores // 4)) // trainers)
 
     @model_validator(mode="after")
     def _check_launcher(self) -> Self:
@@ -163,7 +172,7 @@ class ClusterOptions(Options):
 class MemoryOptions(Options):
     placement: Literal["auto", "gpu", "host", "disk"] = "auto"
     """Where a trainer keeps its node rows; auto takes the fastest place with room."""
-    precision: Annotated[Literal[16, 32], BeforeValidator(int)] = 32
+    precision: Bits = 32
     """Bits for each stored value; 16 halves the rows."""
 
 

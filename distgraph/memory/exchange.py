@@ -23,7 +23,7 @@ class NodeMemory:
         pulled, self.time = {}, exchange.time
         for field, route in exchange.reads.items():
             if field in self.table.widths:
-                served = self.table.read(field, route.rows.to(self.table.device), exchange.time)
+                served = self.table.read(field, route.rows, exchange.time)
                 pulled[field] = self.group.all_to_all(served, route.served, route.wanted)
         return pulled
 
@@ -31,8 +31,8 @@ class NodeMemory:
         widths, route, device = self.table.widths, exchange.write, self.table.device
         if not widths or route is None or exchange.write_times is None:
             return
-        joined = torch.cat([rows[field].detach() for field in widths], dim=1)
-        arrived = self.group.all_to_all(joined, route.wanted, route.served).to(device)
-        fields = dict(zip(widths, arrived.split(list(widths.values()), dim=1), strict=True))
-        times = exchange.write_times.to(device)
-        self.table.write(fields, route.rows.to(device), times, exchange.time)
+        if self.group.size > 1 or device != self.group.device:  # the fields travel as one
+            joined = torch.cat([rows[field] for field in widths], dim=1)
+            arrived = self.group.all_to_all(joined, route.wanted, route.served).to(device)
+            rows = dict(zip(widths, arrived.split(list(widths.values()), dim=1), strict=True))
+        self.table.write(rows, route.rows, exchange.write_times, exchange.time)

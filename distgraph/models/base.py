@@ -24,6 +24,9 @@ class Model(nn.Module):
     row_widths: Mapping[str, int] = {}
     """The fields of a node's memory."""
 
+    takes_padding: bool = False
+    """Whether plans and rows may be padded with zeros, and steps replayed as CUDA graphs."""
+
     def __init__(self, options: ModelOptions, scales: Scales) -> None:
         super().__init__()
         self.options = options

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from distgraph.models.layers import gather
+from distgraph.models.layers import Lookup
 from distgraph.sampling.overlap import CIRCLE_SIZES, OVERLAP_AGES, OVERLAP_COUNTS
 from distgraph.sampling.plan import Edges, Statistics
 from distgraph.sampling.scales import Scales
@@ -44,7 +44,10 @@ class ThresholdCode(nn.Module):
         self.register_buffer("table", table, persistent=False)
 
     def forward(self, age: Tensor) -> Tensor:
-        return gather(self.table, self.log_age(age).mul_(self.LEVELS).ceil_().int())
+        return self.lookup(age).values()
+
+    def lookup(self, age: Tensor) -> Lookup:
+        return Lookup(self.table, self.log_age(age).mul_(self.LEVELS).ceil_().int())
 
 
 class FourierCode(nn.Module):
@@ -59,8 +62,12 @@ class FourierCode(nn.Module):
     def forward(self, age: Tensor) -> Tensor:
         return torch.addcmul(self.phase, age.unsqueeze(-1), self.log_frequency.exp()).cos()
 
+    def lookup(self, age: Tensor) -> Lookup:
+        return Lookup(self(age))
 
-TIME_CODES = {"thresholds": ThresholdCode, "fourier": FourierCode}
+
+TimeCode = ThresholdCode | FourierCode
+TIME_CODES: dict[str, type[TimeCode]] = {"thresholds": ThresholdCode, "fourier": FourierCode}
 
 
 def edge_features(edges: Edges[Tensor], one_hot_width: int) -> Tensor:

@@ -1,9 +1,12 @@
 """Small pieces that several modules share."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from distgraph.sampling.plan import Pairs
 
 
 def mlp(*widths: int) -> nn.Sequential:
@@ -17,6 +20,20 @@ def mlp(*widths: int) -> nn.Sequential:
 def gather(rows: Tensor, index: Tensor) -> Tensor:
     """`rows[index]`, several times faster on a CPU, in both directions."""
     return rows.index_select(0, index.flatten()).unflatten(0, index.shape)
+
+
+class Lookup(NamedTuple):
+    """Rows of a table that are not yet copied out. Without `row`, it is the table as it is."""
+
+    table: Tensor
+    row: Tensor | None = None
+
+    def values(self) -> Tensor:
+        return self.table if self.row is None else gather(self.table, self.row)
+
+
+def link_loss(logits: Tensor, pairs: Pairs[Tensor]) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits, pairs.label, pairs.weight, reduction="sum")
 
 
 def masked_mean(values: Tensor, real: Tensor) -> Tensor:

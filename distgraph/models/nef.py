@@ -63,9 +63,9 @@ class WholeWalkEncoder(nn.Module):
         hops = torch.cat([self.log_age(walks.hops.age), edges, walks.node_features.flatten(2)], -1)
         # A first visit says more than a tenth, so counts saturate.
         counts = walks.counts.flatten(3).float().add_(1).reciprocal_()
-        codes = self.of_hops(gather(hops, walks.ends).flatten(0, 2))
-        codes = codes.addmm_(counts.flatten(0, 2), self.of_counts.weight.T).relu_()
-        return codes.unflatten(0, counts.shape[:3])
+        inputs = torch.cat([gather(hops, walks.ends), counts], dim=-1).flatten(0, 2)
+        weight = torch.cat([self.of_hops.weight, self.of_counts.weight], dim=1)
+        return F.linear(inputs, weight, self.of_hops.bias).relu_().unflatten(0, counts.shape[:3])
 
 
 class PositionEncoder(nn.Module):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from distgraph.config.model import ModelOptions
@@ -30,6 +31,9 @@ class NefTgn(StreamModel):
         if options.nef.used:
             self.nef = NefGenerator(options, scales)
         self.retrieval = Retrieval(options)
+        # The paper's encoder finds distinct values, and a second hop has K times the queries.
+        plain_walks = not options.nef.used or options.nef.encoder == "mlp"
+        self.takes_padding = plain_walks and options.neighbour_hops <= 1
 
         inputs = 2 * width + options.nef.width * options.nef.in_decoder
         if options.statistics:
@@ -38,11 +42,7 @@ class NefTgn(StreamModel):
         self.decoder = mlp(inputs, *[width] * (options.decoder_layers - 1), 1)
 
     def forward(self, plan: Plan[Tensor], rows: Mapping[str, Tensor]) -> Output:
-        current = rows["current"]
-        own = current
-        if plan.pending is not None:
-            own = torch.cat([current, self.update(rows["pending"], plan.pending)])
-        own = gather(own, plan.queries.fresh_row)
+        current, own = rows["current"], self._own_rows(plan, rows)
         states, own_states = self.updater.states(current), self.updater.states(own)
 
         embeddings = None
@@ -71,6 +71,14 @@ class NefTgn(StreamModel):
 
     def update(self, pending: Tensor, messages: Messages[Tensor]) -> Tensor:
         return self.updater(pending, messages, self._nef_of(messages.walks))
+
+    def _own_rows(self, plan: Plan[Tensor], rows: Mapping[str, Tensor]) -> Tensor:
+        """Return the queries' rows. Training recomputes them, so that the updater learns."""
+        current, queries = rows["current"], plan.queries
+        if plan.pending is None or queries.pending_row is None:
+            return gather(current, queries.row)
+        recomputed = F.pad(self.update(rows["pending"], plan.pending), (0, 0, 1, 0))
+        return gather(recomputed, queries.pending_row)
 
     def _nef_of(self, slots: SlotWalks[Tensor] | None) -> Tensor | None:
         return None if slots is None else self.nef.of_slots(slots)

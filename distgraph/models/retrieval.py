@@ -1,10 +1,9 @@
 """A head that scores a pair by a dot product, which keeps embeddings useful by themselves."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
-from distgraph.models.layers import gather
+from distgraph.models.layers import gather, link_loss
 from distgraph.sampling.plan import Pairs
 
 
@@ -19,5 +18,4 @@ class Retrieval(nn.Module):
             return 0.0
         src, dst = gather(embeddings, pairs.ends).unbind(1)
         logits = (self.query(src) * dst).sum(1) * src.shape[1] ** -0.5
-        loss = F.binary_cross_entropy_with_logits(logits, pairs.label, reduction="sum")
-        return self.weight * loss
+        return self.weight * link_loss(logits, pairs)

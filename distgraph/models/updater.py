@@ -35,11 +35,13 @@ class Updater(nn.Module):
 
         # Rows are stored less this vector, so that an empty table is all zeros.
         self.register_buffer("start", torch.zeros(self.current_width))
+        self.random_start = options.random_start
         if options.random_start:
             self.start.uniform_(-0.1, 0.1)
 
     def states(self, current: Tensor) -> Tensor:
-        return current[:, : self.width] + self.start[: self.width]
+        states = current[:, : self.width]
+        return states + self.start[: self.width] if self.random_start else states
 
     def forward(self, pending: Tensor, messages: Messages[Tensor], nef: Tensor | None) -> Tensor:
         """`nef` is [n, m, width], if it is sampled for each event and not kept in the row."""

@@ -66,7 +66,7 @@ class Queries(NamedTuple, Generic[Array]):
     """The nodes to embed."""
 
     row: Array  # int32 [Q]: into the `current` rows
-    fresh_row: Array  # int32 [Q]: into those and, after them, the `pending` rows once recomputed
+    pending_row: Array | None  # int32 [Q], in training: into the `pending` rows from 1; 0 has none
     idle: Array  # float32 [Q]: age of the node's latest event
     statistics: Statistics[Array] | None
     neighbours: list[Neighbours[Array]]  # one a hop
@@ -80,6 +80,7 @@ class Pairs(NamedTuple, Generic[Array]):
     banked: Array | None  # bool [P]: EdgeBank's answer, in evaluation
     statistics: Statistics[Array] | None
     walks: Walks[Array] | None
+    weight: Array | None = None  # float32 [P]: in the loss, where the plan may be padded
 
 
 class Writes(NamedTuple, Generic[Array]):
@@ -132,3 +133,9 @@ def with_arrays(part: Any, convert: Callable[[np.ndarray], Any]) -> Any:
     if isinstance(part, dict):
         return {key: with_arrays(item, convert) for key, item in part.items()}
     return part
+
+
+def arrays_of(part: Any) -> list[np.ndarray]:
+    arrays: list[np.ndarray] = []
+    with_arrays(part, arrays.append)
+    return arrays

@@ -12,7 +12,7 @@ from distgraph.sampling.candidates import POSITIVE, Candidates
 from distgraph.sampling.course import ALL, Course, Pass, Question
 from distgraph.sampling.features import Features
 from distgraph.sampling.meetings import NEVER, last_payments
-from distgraph.sampling.plan import Plan
+from distgraph.sampling.plan import Plan, arrays_of
 from distgraph.sampling.sampler import Sampler
 from distgraph.sampling.snapshot_plan import SnapshotPlan
 from distgraph.store.index_builder import subset
@@ -25,6 +25,7 @@ class Chunk(NamedTuple):
 
     plans: list[AnyPlan]
     seconds: float  # of CPU time that it took to make them, and the other trainers' too
+    size: int  # in bytes
 
 
 class Planner(ABC):
@@ -47,7 +48,10 @@ class Planner(ABC):
         else:
             by_turn = [plans for step in part.steps for plans in self.turns(part, step)]
         seconds = time.thread_time() - started
-        return [Chunk([plans[rank] for plans in by_turn], seconds) for rank in range(self.trainers)]
+        shares = [[plans[rank] for plans in by_turn] for rank in range(self.trainers)]
+        return [
+            Chunk(own, seconds, sum(array.nbytes for array in arrays_of(own))) for own in shares
+        ]
 
     @abstractmethod
     def turns(self, part: Pass, step: int) -> Iterator[Sequence[AnyPlan]]:

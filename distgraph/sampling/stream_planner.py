@@ -125,10 +125,9 @@ class StreamPlanner(Planner):
         read, (row, peers, *hop_rows) = self._rows_of(
             node, written.neighbour, *(hop.neighbour for hop in hops)
         )
-        reads, pending, fresh_row = {"current": read}, None, row
+        reads, pending, pending_row = {"current": read}, None, None
         if part.epoch:
-            reads["pending"], pending, place = self._pending(part, step, node)
-            fresh_row = np.where(place < 0, row, len(read) + place)
+            reads["pending"], pending, pending_row = self._pending(part, step, node)
 
         neighbours = [
             Neighbours(rows, self.features.edges(context.index, links), None)
@@ -155,7 +154,7 @@ class StreamPlanner(Planner):
             pairs=Pairs(ends, label, candidates.banked, of_pairs, pair_walks),
             queries=Queries(
                 row=row,
-                fresh_row=fresh_row,
+                pending_row=pending_row,
                 idle=context.idle(node, time),
                 statistics=of_queries,
                 neighbours=neighbours,
@@ -176,7 +175,7 @@ class StreamPlanner(Planner):
     ) -> tuple[np.ndarray, Messages[np.ndarray], np.ndarray]:
         """Training applies each query's last message again, with gradient, so the updater learns.
 
-        Returns the nodes that have one, their messages, and each query's place among them or -1.
+        Returns the nodes that have one, their messages, and each query's place among them from 1.
         """
         stream, steps = self.samplers[part.stream], self.course.streams[part.stream].steps
         root, root_of_query = distinct_by_owner(node, self.trainers)
@@ -184,7 +183,7 @@ class StreamPlanner(Planner):
         links = stream.message_links(root, steps, instant_start)
         has_one = links.link[:, 0] != NO_LINK
         root, links = root[has_one], Links(*(column[has_one] for column in links))
-        place = np.where(has_one, has_one.cumsum(dtype=np.int32) - 1, -1)
+        place = has_one.cumsum(dtype=np.int32) * has_one
         return root, stream.messages(root, links, part.epoch), place[root_of_query]
 
     def _rows_of(self, *groups: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from distgraph.config.model import ModelOptions
@@ -23,10 +22,16 @@ from distgraph.models.convolutions import layer_class
 from distgraph.models.named import named_class
 from distgraph.progress import Progress
 from distgraph.sampling.course import Course, Pass, Question
+from distgraph.sampling.planner import AnyPlan
 from distgraph.sampling.routes import owned_nodes
-from distgraph.training.feed import Feed, Request, TensorPlan
+from distgraph.training.computation import Computation, Computed
+from distgraph.training.cuda_graphs import GraphedComputation
+from distgraph.training.feed import Feed, Request
 from distgraph.training.history import NOT_FINITE_REMEDY
 from distgraph.training.learner import Learner
+from distgraph.training.onednn import onednn_pays
+from distgraph.training.padding import FOR_CPU, FOR_GPU
+from distgraph.training.parcels import Courier, Parcel, Uploader
 
 
 class Engine:
@@ -45,10 +50,11 @@ class Engine:
         self.stopping, self.clock, self.is_warm = stopping, group.clock, False
         self.config, self.programme, self.group, self.progress = config, programme, group, progress
         self.model = build_model(programme.course).to(group.device)
-        self.feed = Feed(
-            programme.course, request, config.cluster.samplers, group.device, self.clock
-        )
         self.learns = any(weight.requires_grad for weight in self.model.parameters())
+        courier, self._compute = _route(self.model, group.device, config)
+        self.feed = Feed(
+            programme.course, request, config.cluster.sampler_count, courier, self.clock
+        )
         self._new_table = self._table_maker()
         self.forget()
 
@@ -56,19 +62,11 @@ class Engine:
         self, part: Pass, learner: Learner, task: str | None, whole: Pass | None = None
     ) -> Iterator[tuple[Tensor, int]]:
         """Take the steps of `part`, yielding each one's loss and number of events."""
-        for plan in self._plans(part, task, whole):
-            output = self._advance(plan, learning=plan.scored)
-            if not plan.scored:
-                continue
-            self.is_warm = True
-            assert output.logits is not None
-            label = plan.pairs.label
-            loss = F.binary_cross_entropy_with_logits(output.logits, label, reduction="sum")
-            # Divided by the global count, so that the trainers' gradients only need adding.
-            yield (
-                learner.step((loss + output.extra_loss) / max(1, plan.step_pairs)),
-                plan.step_events,
-            )
+        for parcel in self._parcels(part, task, whole):
+            plan, gradients = parcel.plan, self._step(parcel, parcel.plan.scored).gradients
+            if gradients is not None:
+                self.is_warm = True
+                yield learner.step(gradients, plan.step_pairs), plan.step_events
 
     def replay(
         self, exams: Iterable[Exam], task: str | None, whole: Pass | None = None
@@ -77,17 +75,17 @@ class Engine:
         metrics: dict[str, Metrics] = {}
         for part, new_board in exams:
             board = None if new_board is None else new_board()
-            for plan in self._plans(part, task if board else task and "Replaying", whole):
-                output = self._advance(plan, learning=False)
-                if board is not None and plan.scored:
-                    board.add(_scored(plan, output))
+            for parcel in self._parcels(part, task if board else task and "Replaying", whole):
+                output = self._step(parcel, learning=False).output
+                if board is not None and parcel.plan.scored:
+                    board.add(_scored(parcel.plan, output))
             if board is not None:
                 metrics |= board.summary(self.group.total)
         return metrics
 
     def answer(self, questions: Iterable[Question]) -> Iterator[Output]:
         """Yield this trainer's share of each answer. Memory stays as it is."""
-        return (self._advance(plan, learning=False) for plan in self.feed.start(questions))
+        return (self._step(parcel, learning=False).output for parcel in self.feed.start(questions))
 
     def forget(self) -> None:
         """Start again from empty memory."""
@@ -106,30 +104,39 @@ class Engine:
         )
         return partial(RowTable, rows, widths, staged, placement, group.device, dtype)
 
-    def _advance(self, plan: TensorPlan, learning: bool) -> Output:
-        if self.model.training != learning:
-            self.model.train(learning)
-        with torch.set_grad_enabled(learning):
-            output = self.model(plan, self.memory.pull(plan.exchange))
+    def _step(self, parcel: Parcel, learning: bool) -> Computed:
+        exchange = parcel.exchange(self.memory.table.device)
+        computed = self._compute(parcel, self.memory.pull(exchange), learning)
         # Write memory after scoring, or the event predicts itself.
-        self.memory.push(plan.exchange, output.rows)
-        return output
+        self.memory.push(exchange, computed.output.rows)
+        return computed
 
-    def _plans(self, part: Pass, task: str | None, whole: Pass | None) -> Iterator[TensorPlan]:
+    def _parcels(self, part: Pass, task: str | None, whole: Pass | None) -> Iterator[Parcel]:
         """Progress is shown as `task`'s, and within `whole` if `part` is a piece of that."""
         if task is None:
-            yield from self.feed.plans(part)
+            yield from self.feed.parcels(part)
             return
         steps, span = self.programme.course.streams[part.stream].steps, (whole or part).steps
         done, total = (
             steps.event_count(range(span.start, part.steps.start)),
             steps.event_count(span),
         )
-        for plan in self.feed.plans(part):
+        for parcel in self.feed.parcels(part):
             self.progress.advance(task, done, total)
-            yield plan
-            done += plan.step_events
+            yield parcel
+            done += parcel.plan.step_events
         self.progress.advance(task, steps.event_count(range(span.start, part.steps.stop)), total)
+
+
+def _route(model: Model, device: torch.device, config: RunConfig) -> tuple[Courier, Computation]:
+    """Choose the fastest way for plans to reach this device, and to be computed there."""
+    arguments = model, device, config.train.precision == 16
+    if device.type == "cpu":
+        padded = model.takes_padding and onednn_pays()
+        return Courier(FOR_CPU if padded else None), Computation(*arguments)
+    if model.takes_padding and config.cluster.cuda_graphs:
+        return Uploader(FOR_GPU, device), GraphedComputation(*arguments)
+    return Uploader(None, device), Computation(*arguments)
 
 
 def model_class(options: ModelOptions) -> type[Model]:
@@ -154,19 +161,18 @@ def build_model(course: Course) -> Model:
 
 
 def finite(output: Output) -> np.ndarray:
-    if output.logits is None:
-        raise DistgraphError("The model returned no logits for a plan with `scored` set.")
+    assert output.logits is not None
     logits = output.logits.cpu().numpy()
     if not np.isfinite(logits).all():
         raise DistgraphError(f"The model's scores are not finite. {NOT_FINITE_REMEDY}")
     return logits
 
 
-def _scored(plan: TensorPlan, output: Output) -> Scored:
+def _scored(plan: AnyPlan, output: Output) -> Scored:
     return Scored(plan.candidates, finite(output), partial(_src_embeddings, plan, output))
 
 
-def _src_embeddings(plan: TensorPlan, output: Output) -> np.ndarray:
+def _src_embeddings(plan: AnyPlan, output: Output) -> np.ndarray:
     if output.embeddings is None:
         return np.empty((len(plan.pairs.ends), 0), np.float32)
-    return output.embeddings[plan.pairs.ends[:, 0]].cpu().numpy()
+    return output.embeddings.cpu().numpy()[plan.pairs.ends[:, 0]]

@@ -1,20 +1,16 @@
-"""Keeps the samplers ahead of a trainer, and hands it their plans as tensors."""
+"""Keeps the samplers ahead of a trainer, and hands it their plans."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from distgraph.clock import Clock
 from distgraph.sampling.course import Course, Pass, Question
-from distgraph.sampling.plan import Plan, with_arrays
 from distgraph.sampling.planner import Chunk
-from distgraph.sampling.snapshot_plan import SnapshotPlan
+from distgraph.training.parcels import Courier, Parcel
 
-TensorPlan = Plan[Tensor] | SnapshotPlan[Tensor]
 # Starts work on a chunk of steps. Calling the result waits for this trainer's plans.
 Request = Callable[[Pass | Question], Callable[[], Chunk]]
 
@@ -24,32 +20,32 @@ _PAIRS_PER_CHUNK = 6400  # enough to hide the cost of a request, and a few MB
 
 class Feed:
     def __init__(
-        self, course: Course, request: Request, samplers: int, device: torch.device, clock: Clock
-    ):
-        self._clock, self.sampler_seconds, self.plan_bytes = clock, 0.0, 0
-        self._course, self._request, self._device = course, request, device
-        self._ahead = CHUNKS_AHEAD * samplers
-        self._expected: dict[Pass, Iterator[TensorPlan]] = {}
+        self, course: Course, request: Request, samplers: int, courier: Courier, clock: Clock
+    ) -> None:
+        self.sampler_seconds, self.plan_bytes = 0.0, 0
+        self._course, self._request, self._clock = course, request, clock
+        self._courier, self._ahead = courier, CHUNKS_AHEAD * samplers
+        self._expected: dict[Pass, Iterator[Parcel]] = {}
 
     def expect(self, parts: Iterable[Pass]) -> None:
         """Start on passes that will soon be asked for."""
         self._expected |= {part: self.start(self._chunks(part)) for part in parts}
 
-    def plans(self, part: Pass) -> Iterator[TensorPlan]:
+    def parcels(self, part: Pass) -> Iterator[Parcel]:
         return self._expected.pop(part, None) or self.start(self._chunks(part))
 
-    def start(self, chunks: Iterable[Pass | Question]) -> Iterator[TensorPlan]:
-        requests = map(self._request, chunks)
-        waiting = deque(islice(requests, self._ahead))
+    def start(self, chunks: Iterable[Pass | Question]) -> Iterator[Parcel]:
+        orders = map(self._courier.send, map(self._request, chunks))
+        waiting = deque(islice(orders, self._ahead))
 
-        def arrivals() -> Iterator[TensorPlan]:
+        def arrivals() -> Iterator[Parcel]:
             while waiting:
                 with self._clock.timing("waiting for samplers"):
-                    plans, seconds = waiting.popleft()()
-                self.sampler_seconds += seconds
-                waiting.extend(islice(requests, 1))
-                for plan in plans:
-                    yield with_arrays(plan, self._as_tensor)
+                    chunk, parcels = waiting.popleft()()
+                waiting.extend(islice(orders, 1))
+                self.sampler_seconds += chunk.seconds
+                self.plan_bytes += chunk.size
+                yield from parcels
 
         return arrivals()
 
@@ -63,8 +59,3 @@ class Feed:
             stop = min(max(stop, start + 1), part.steps.stop)
             yield part._replace(steps=range(start, stop))
             start = stop
-
-    def _as_tensor(self, array: np.ndarray) -> Tensor:
-        self.plan_bytes += array.nbytes
-        # Ray's arrays are read-only, which torch does not support.
-        return torch.from_numpy(array if array.flags.writeable else array.copy()).to(self._device)

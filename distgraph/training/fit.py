@@ -53,7 +53,7 @@ def _cluster_facts(engine: Engine) -> Metrics:
     return {
         "name": engine.config.cluster.name,
         "device": engine.group.device.type,
-        "samplers": engine.config.cluster.samplers,
+        "samplers": engine.config.cluster.sampler_count,
         "threads": torch.get_num_threads(),
         "rows_per_trainer": engine.group.gather(np.array([engine.memory.table.rows])).tolist(),
     }

@@ -29,11 +29,11 @@ class Learner:
 
     def __init__(self, model: nn.Module, options: TrainOptions, group: Group) -> None:
         self._group, self._options = group, options
-        self._parameters = [weight for weight in model.parameters() if weight.requires_grad]
+        parameters = [weight for weight in model.parameters() if weight.requires_grad]
         statistics = [buffer for name, buffer in model.named_buffers() if ".running_" in name]
-        self.weights = parameters_to_vector(self._parameters + statistics).detach()
-        vector_to_parameters(self.weights, self._parameters + statistics)
-        self.trained = self.weights[: sum(weight.numel() for weight in self._parameters)]
+        self.weights = parameters_to_vector(parameters + statistics).detach()
+        vector_to_parameters(self.weights, parameters + statistics)
+        self.trained = self.weights[: sum(weight.numel() for weight in parameters)]
         # The remedy that cuDNN suggests would part an LSTM from the vector that is updated.
         warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
         self.average = self.weights.clone()
@@ -47,12 +47,10 @@ class Learner:
             [self.trained], options.learning_rate, weight_decay=options.weight_decay
         )
 
-    def step(self, loss: Tensor) -> Tensor:
-        """Descend on the sum of all trainers' losses, and return that sum."""
-        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
-        flat = [gradient.reshape(-1) for gradient in (*gradients, loss.detach())]
-        summed = self._group.sum_(torch.cat(flat))
-        self.trained.grad = summed[:-1]
+    def step(self, gradients: Tensor, pairs: int) -> Tensor:
+        """Descend on the mean loss of all trainers' `pairs`, and return it. See `Computed`."""
+        mean = self._group.sum_(gradients / max(1, pairs))
+        self.trained.grad = mean[:-1]
         if self._decay_over:
             cosine = math.cos(math.pi * (self.steps - self._restarted) / self._decay_over)
             self._optimiser.param_groups[0]["lr"] = self._options.learning_rate * (1 + cosine) / 2
@@ -61,7 +59,7 @@ class Learner:
         # Until the average has enough behind it, it would only remember the random start.
         decay = min(self._options.averaging, self.steps / (self.steps + 9))
         self.average.lerp_(self.weights, 1 - decay)
-        return summed[-1].clone()
+        return mean[-1].clone()
 
     def load(self, weights: Tensor) -> None:
         self.weights.copy_(weights)

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from distgraph.models.embedding import Attention
+from distgraph.models.attention import Attention
+from distgraph.models.layers import Lookup
 from distgraph.models.nef import NefGenerator
 from distgraph.training.learner import Learner
-from graphs import VARIANTS, engine_of, random_events, scores_of, store_of
+from graphs import VARIANTS, engine_of, plans_of, random_events, scores_of, store_of
 
 READS_NEIGHBOURS = ["tgn", "nef_tgn", "nef_tgn_paper", "mean_lstm_two_hops", "sum_with_features"]
 # A has two neighbours when it pays the newcomer N. X and Y are connected to nobody else.
@@ -18,7 +19,7 @@ def last_step(request, tmp_path):
     """The model, the plan of the step that holds the last two events, and the nodes it reads."""
     options = VARIANTS[request.param] | {"protocol.validation_from": 4, "protocol.test_from": 9}
     with engine_of(store_of(tmp_path, EVENTS), options) as engine:
-        (plan,) = engine.feed.plans(engine.programme.validation.part)
+        (plan,) = plans_of(engine, engine.programme.validation.part)
         yield engine.model.eval(), plan, plan.exchange.reads["current"].rows
 
 
@@ -94,7 +95,7 @@ def test_folded_attention_equals_the_textbook_form():
         real[:, None, None],
     )
     torch.testing.assert_close(
-        attention(own, list(keys.split([2, 3], -1)), real), expected.flatten(1)
+        attention(own, list(map(Lookup, keys.split([2, 3], -1))), real), expected.flatten(1)
     )
 
 
@@ -102,7 +103,7 @@ def test_the_papers_nef_equals_its_equations_walk_by_walk(tmp_path):
     options = VARIANTS["nef_tgn_paper"] | {"model.nef.in_decoder": True, "model.nef.hops": 2}
     store = store_of(tmp_path, random_events(12, 6), amount=range(12))
     with engine_of(store, options) as engine:
-        (plan,) = engine.feed.plans(engine.programme.training)
+        (plan,) = plans_of(engine, engine.programme.training)
     walks, generator = (
         plan.pairs.walks,
         NefGenerator(engine.config.model, engine.programme.course.scales),

@@ -12,7 +12,7 @@ from distgraph.evaluation.protocols import draw_up
 from distgraph.memory.table import NEVER_UPDATED, RowTable
 from distgraph.progress import SILENT
 from distgraph.sampling.planners import planner_for
-from graphs import Recorder, all_rows, config_of, engine_of, random_events, store_of
+from graphs import Recorder, all_rows, config_of, engine_of, plans_of, random_events, store_of
 
 CPU = torch.device("cpu")
 writes = st.lists(st.tuples(st.integers(0, 6), st.sets(st.integers(0, 3))), max_size=20)
@@ -65,7 +65,7 @@ def test_training_recomputes_the_state_that_was_stored(tmp_path, variant):
     store = store_of(tmp_path, random_events(120, 10, instants=15), amount=range(120))
     with engine_of(store, variant | {"train.batch_size": 9}) as engine:
         model, recomputed = engine.model, 0
-        for plan in engine.feed.plans(engine.programme.training._replace(epoch=1)):
+        for plan in plans_of(engine, engine.programme.training._replace(epoch=1)):
             rows = engine.memory.pull(plan.exchange)
             stored = engine.memory.table.read(
                 "current", plan.exchange.reads["pending"].rows, plan.exchange.time

@@ -1,0 +1,59 @@
+"""The two ways to pool a node's neighbours."""
+
+import torch
+from torch import Tensor, nn
+
+from distgraph.models.attention_kernels import AttendInPlace
+from distgraph.models.layers import Lookup
+
+
+class Attention(nn.Module):
+    """Multi-head attention that projects nothing for each neighbour.
+
+    The key projection is folded into the query, and values are projected after the weighted sum.
+    The result is the same, for a K-th of the multiplications.
+    """
+
+    def __init__(self, width: int, key_width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, head_width = heads, width // heads
+        self.query = nn.Linear(width, width)
+        bound = key_width**-0.5
+        self.key = nn.Parameter(torch.empty(heads, head_width, key_width).uniform_(-bound, bound))
+        self.value = nn.Parameter(torch.empty(heads, key_width, head_width).uniform_(-bound, bound))
+        self.scale = head_width**-0.5
+
+    def forward(self, own: Tensor, keys: list[Lookup], real: Tensor) -> Tensor:
+        query = self.query(own).unflatten(1, (self.heads, -1)).transpose(0, 1)
+        query = query @ (self.key * self.scale)
+        if AttendInPlace.takes(query, keys):
+            pooled = AttendInPlace.apply(query, keys, real)
+        else:
+            pooled = attend(query, _joined(keys), real)
+        return (pooled @ self.value).transpose(0, 1).flatten(1)
+
+
+def attend(query: Tensor, keys: Tensor, real: Tensor) -> Tensor:
+    """Take query [heads, n, D] and keys [n, K, D] to [heads, n, D]; zeros where no key is real."""
+    scores = query.transpose(0, 1) @ keys.mT  # [n, heads, K]
+    # Softmax is many times faster along a leading dimension than along a short last one.
+    padding = ~real.T[:, :, None]
+    scores = scores.permute(2, 0, 1).masked_fill(padding, torch.finfo(scores.dtype).min)
+    weights = scores.softmax(0).masked_fill(padding, 0).permute(1, 2, 0).contiguous()
+    return (weights @ keys).transpose(0, 1)
+
+
+class Sum(nn.Module):
+    """TGN's temporal graph sum."""
+
+    def __init__(self, width: int, key_width: int) -> None:
+        super().__init__()
+        self.value = nn.Linear(key_width, width, bias=False)
+
+    def forward(self, own: Tensor, keys: list[Lookup], real: Tensor) -> Tensor:
+        joined = _joined(keys)
+        return self.value((real[:, None].to(joined.dtype) @ joined).squeeze(1)).relu()
+
+
+def _joined(keys: list[Lookup]) -> Tensor:
+    return torch.cat([part.values() for part in keys], dim=-1)

@@ -1,0 +1,63 @@
+"""What a step computes from its plan and rows: the model's output, and in training gradients."""
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from distgraph.errors import DistgraphError
+from distgraph.models.base import Model, Output
+from distgraph.models.layers import link_loss
+from distgraph.sampling.plan import Plan
+from distgraph.training.onednn import onednn_pays, onednn_products
+from distgraph.training.padding import unpadded
+from distgraph.training.parcels import Parcel, TensorPlan
+
+
+class Computed(NamedTuple):
+    output: Output
+    gradients: Tensor | None  # of the summed loss, as one vector that ends with that loss
+
+
+class Computation:
+    """It changes neither the weights nor the memory."""
+
+    def __init__(self, model: Model, device: torch.device, bfloat16: bool) -> None:
+        self._model, self._device, self._bfloat16 = model, device, bfloat16
+        self._weights = [weight for weight in model.parameters() if weight.requires_grad]
+
+    def __call__(self, parcel: Parcel, rows: Mapping[str, Tensor], learning: bool) -> Computed:
+        if parcel.padding is None:
+            return self._compute(parcel.tensors(), rows, learning)
+        assert isinstance(parcel.plan, Plan)
+        output, gradients = self._compute_padded(parcel, rows, learning)
+        return Computed(unpadded(output, parcel.plan), gradients)
+
+    def _compute_padded(
+        self, parcel: Parcel, rows: Mapping[str, Tensor], learning: bool
+    ) -> Computed:
+        with onednn_products() if onednn_pays() else nullcontext():
+            return self._compute(parcel.tensors(), parcel.padded(rows), learning)
+
+    def _compute(self, plan: TensorPlan, rows: Mapping[str, Tensor], learning: bool) -> Computed:
+        if self._model.training != learning:
+            self._model.train(learning)
+        # A captured graph cannot use autocast's cache.
+        precision = torch.autocast(self._device.type, torch.bfloat16, self._bfloat16, False)
+        with torch.set_grad_enabled(learning), precision:
+            logits, embeddings, new_rows, extra_loss = self._model(plan, rows)
+            if plan.scored and logits is None:
+                raise DistgraphError("The model returned no logits for a plan with `scored` set.")
+            loss = link_loss(logits, plan.pairs) + extra_loss if learning else None
+        new_rows = {field: values.detach().float() for field, values in new_rows.items()}
+        if loss is None:
+            return Computed(Output(_float(logits), _float(embeddings), new_rows), None)
+        gradients = torch.autograd.grad(loss, self._weights, materialize_grads=True)
+        flat = torch.cat([gradient.reshape(-1) for gradient in (*gradients, loss.detach())])
+        return Computed(Output(rows=new_rows), flat)
+
+
+def _float(values: Tensor | None) -> Tensor | None:
+    return None if values is None else values.float()
