@@ -11,7 +11,7 @@ from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
 from distgraph.training.epochs import train_epochs
 from distgraph.training.history import Place
-from distgraph.training.live import mean_over_snapshots, train_live
+from distgraph.training.live import train_live
 from distgraph.training.session import Session
 from distgraph.training.tensor_files import save_rows, write_tensors
 
@@ -46,7 +46,7 @@ def fit(folder: RunFolder, engine: Engine, log: Log | None = None) -> Metrics:
             )
         session.checkpoints.save_last(history, session.state)
     facts = {"seconds": engine.clock.seconds, "cluster": _cluster_facts(engine)}
-    return mean_over_snapshots(history) | scores | history.summary() | facts
+    return history.mean_over_snapshots() | scores | history.summary() | facts
 
 
 def _cluster_facts(engine: Engine) -> Metrics:

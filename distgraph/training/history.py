@@ -35,7 +35,10 @@ class Place(BaseModel):
     """Where a run stands in its open epoch, open snapshot or closing replay."""
 
     exam: int = 0  # how many have been sat
-    steps: int = 0
+    steps: int = 0  # taken since
+
+    def end_exam(self) -> None:
+        self.exam, self.steps = self.exam + 1, 0
 
 
 class History(BaseModel):
@@ -58,9 +61,28 @@ class History(BaseModel):
         history.losses = tensors.pop("losses").tolist()
         return history
 
-    def record(self, steps: Iterator[tuple[Tensor, int]], most: int | None = None) -> int:
-        """Take the steps, up to `most` in the whole run. Returns their number of events."""
-        steps, events = islice(steps, most and most - len(self.losses)), 0
+    def enter_epoch(self) -> tuple[int, Epoch, Place]:
+        """Return the open epoch or else a new one, with its number and the place reached in it."""
+        if self.open_epoch is None or self.place is None:
+            self.open_epoch, self.place = Epoch(), Place()
+        return len(self.epochs) + 1, self.open_epoch, self.place
+
+    def close_epoch(self) -> None:
+        self.epochs.append(self.current_epoch)
+        self.open_epoch = self.place = None
+
+    @property
+    def current_epoch(self) -> Epoch:
+        return self.open_epoch or self.epochs[-1]
+
+    @property
+    def finished_snapshots(self) -> int:
+        """An open snapshot is listed once it is scored, and finished once it is learnt from."""
+        return len(self.snapshots) - bool(self.open_snapshot and self.open_snapshot.exam)
+
+    def record(self, steps: Iterator[tuple[Tensor, int]]) -> int:
+        """Take the steps, and return their number of events."""
+        events = 0
         while taken := list(islice(steps, STEPS_BETWEEN_CHECKS)):
             for loss in torch.stack([loss for loss, _ in taken]).tolist():
                 if not np.isfinite(loss):
@@ -87,6 +109,17 @@ class History(BaseModel):
 
     def out_of_steps(self, options: TrainOptions) -> bool:
         return options.max_steps is not None and len(self.losses) >= options.max_steps
+
+    def mean_over_snapshots(self) -> dict[str, Metrics]:
+        """Each snapshot weighs the same, as in the published protocols."""
+        metrics = {}
+        for key in ("validation", "test", "baseline"):
+            if scores := [snapshot[key] for snapshot in self.snapshots if key in snapshot]:
+                metrics[key] = {
+                    "mrr": float(np.mean([score["mrr"] for score in scores])),
+                    "events": sum(score["events"] for score in scores),
+                }
+        return metrics
 
     def summary(self) -> Metrics:
         events = sum(epoch.events for epoch in self.epochs)

@@ -1,19 +1,27 @@
-"""A run's state, from the start or from its checkpoint."""
+"""A run's state, and the passes that it can stop in and resume. Both training loops use these."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 
+import numpy as np
 from torch import Tensor
 
 from distgraph.evaluation.programme import Exam
+from distgraph.sampling.course import Pass
 from distgraph.training.checkpoints import Checkpoints
 from distgraph.training.engine import Engine
-from distgraph.training.history import Place
+from distgraph.training.history import STEPS_BETWEEN_CHECKS, Place
 from distgraph.training.learner import Learner
 
 REPLAYED_BETWEEN_CHECKS = 256
 
 
 class Session:
+    """A `Place` that is passed in belongs to the history, so each checkpoint records it."""
+
     def __init__(self, engine: Engine, checkpoints: Checkpoints) -> None:
         self.engine, self.checkpoints = engine, checkpoints
         with engine.clock.timing("starting"):
@@ -29,6 +37,10 @@ class Session:
     def learner(self) -> Learner:
         return Learner(self.engine.model, self.engine.config.train, self.engine.group)
 
+    @property
+    def out_of_steps(self) -> bool:
+        return self.history.out_of_steps(self.engine.config.train)
+
     def state(self) -> dict[str, Tensor]:
         if self._trained is not None:
             return self._trained
@@ -36,6 +48,63 @@ class Session:
 
     def save_if_due(self) -> None:
         self.checkpoints.save_if_due(self.history, self.state)
+
+    def learn(
+        self, whole: Pass, place: Place, task: str | None, earlier: int = 0, saving: bool = True
+    ) -> int:
+        """Train on what is left of `whole`, up to train.max_steps. Returns the step it ends at.
+
+        `place` counts the steps that learn, of which `earlier` belong to passes before this one.
+        """
+        engine, history, taken = self.engine, self.history, place.steps - earlier
+        ends = self._learning_ends(whole, taken)
+        if taken < len(ends):
+            first = ends[taken - 1] if taken else whole.steps.start
+            whole = whole._replace(steps=range(whole.steps.start, ends[-1]))
+            part = whole._replace(steps=range(first, ends[-1]))
+            steps, goal = engine.train(part, self.learner, task, whole), earlier + len(ends)
+            while place.steps < goal:
+                place.steps = min(place.steps + self._take_some(steps), goal)
+                if saving and place.steps < goal:
+                    self.save_if_due()
+            history.record(steps)  # ends the progress bar
+        return int(ends[-1])
+
+    def _learning_ends(self, whole: Pass, taken: int) -> np.ndarray:
+        """Return the end of each step to learn from. The others only commit a snapshot."""
+        bounds = self.engine.programme.course.streams[whole.stream].steps.bounds
+        sizes = np.diff(bounds[whole.steps.start : whole.steps.stop + 1])
+        most = self.engine.config.train.max_steps
+        allowed = None if most is None else taken + max(0, most - len(self.history.losses))
+        return (whole.steps.start + 1 + np.flatnonzero(sizes))[:allowed]
+
+    def _take_some(self, steps: Iterator[tuple[Tensor, int]]) -> int:
+        """Returns how many were asked for."""
+        if not self.engine.is_warm:  # the first step compiles the kernels, so it is not timed
+            with self.engine.clock.timing("training"):
+                self.history.record(islice(steps, 1))
+            return 1
+        every = self.engine.config.checkpoint.every_steps
+        count = min(STEPS_BETWEEN_CHECKS, every or STEPS_BETWEEN_CHECKS)
+        with self.timed():
+            self.history.current_epoch.events += self.history.record(islice(steps, count))
+        return count
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        """Count this towards train_events_per_second."""
+        started = time.perf_counter()
+        with self.engine.clock.timing("training"):
+            yield
+        self.history.current_epoch.seconds += time.perf_counter() - started
+
+    def pieces(self, whole: Pass, place: Place) -> Iterator[Pass]:
+        """Yield what is left of a replay, with the chance of a checkpoint between two pieces."""
+        while piece := whole.steps[place.steps :][:REPLAYED_BETWEEN_CHECKS]:
+            yield whole._replace(steps=piece)
+            place.steps += len(piece)
+            if place.steps < len(whole.steps):
+                self.save_if_due()
 
     def finish_training(self) -> None:
         """Give the model its final weights. Checkpoints keep those to go on training from."""
@@ -48,18 +117,13 @@ class Session:
         history, engine = self.history, self.engine
         if history.place is None:
             history.place, history.scores = Place(), {}
+        place = history.place
         exams = [(exam, at == 0) for one in engine.programme.closing for at, exam in enumerate(one)]
-        while history.place.exam < len(exams):
-            place = history.place
-            (part, board), afresh = exams[place.exam]
+        for (whole, board), afresh in exams[place.exam :]:
             if afresh and not place.steps:
                 engine.forget()
             # A board's tallies are not saved, so a scored part is taken in one piece.
-            piece = part.steps[place.steps :][: None if board else REPLAYED_BETWEEN_CHECKS]
-            history.scores |= engine.replay(
-                [Exam(part._replace(steps=piece), board)], "Testing", part
-            )
-            place.steps += len(piece)
-            if place.steps == len(part.steps):
-                place.exam, place.steps = place.exam + 1, 0
+            for piece in [whole] if board else self.pieces(whole, place):
+                history.scores |= engine.replay([Exam(piece, board)], "Testing", whole)
+            place.end_exam()
             self.save_if_due()

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import distgraph
 from distgraph.memory import table
 from distgraph.run_folder import RunFolder
-from distgraph.training import checkpoints, live, session
+from distgraph.training import checkpoints, session
 from distgraph.training.learner import Learner
 from graphs import ROLANDS, SMALL, file_of, habitual_events
 
@@ -181,10 +181,20 @@ def test_the_phases_of_a_run_are_timed_apart(run):
 
 
 def test_a_long_commit_saves_on_the_way(run, monkeypatch):
-    monkeypatch.setattr(live, "REPLAYED_BETWEEN_CHECKS", 2)
+    monkeypatch.setattr(session, "REPLAYED_BETWEEN_CHECKS", 2)
     monkeypatch.setattr(checkpoints, "_WORK_PER_SAVE", 0)
     options = ROLANDS["roland"] | {"checkpoint.every_seconds": 1e-9}
-    interrupted(run, "broken", options, live, "_timed", 4)
+    save = checkpoints.Checkpoints.save
+
+    def dying_within_a_commit(self, history, state):
+        save(self, history, state)
+        if (place := history.open_snapshot) and place.steps and not place.exam:
+            raise Killed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints.Checkpoints, "save", dying_within_a_commit)
+        with pytest.raises(Killed):
+            run("broken", options)
     assert_same_run(run("broken", options), run("unbroken", options))
 
 
