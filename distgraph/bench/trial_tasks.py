@@ -110,11 +110,11 @@ def _warm_up(engine: Engine, part: Pass, train: Callable[[Pass], object]) -> Non
 def _planned_ahead(engine: Engine, part: Pass, tally: Tally) -> Iterator[None]:
     """Make all the plans now, count their cost in `tally`, and hand them to the next pass."""
     plans: list[Any] = []
-    planning = _timed(engine, lambda: plans.extend(engine.feed.plans(part)))
+    planning = _timed(engine, lambda: plans.extend(engine.feed.parcels(part)))
     tally.update({name: planning[name] for name in ("sampling", "plan_bytes")})
-    vars(engine.feed)["plans"] = lambda _: iter(plans)
+    vars(engine.feed)["parcels"] = lambda _: iter(plans)
     yield
-    del vars(engine.feed)["plans"]
+    del vars(engine.feed)["parcels"]
 
 
 def _timed(engine: Engine, work: Callable[[], object]) -> Tally:

@@ -5,8 +5,8 @@ from numba import njit
 
 from distgraph.sampling.meetings import NEVER
 from distgraph.sampling.neighbours import NO_NODE
-from distgraph.sampling.node_table import find, insert, new_table
-from distgraph.sampling.overlap import Circles
+from distgraph.sampling.node_table import find, insert
+from distgraph.sampling.overlap import Circles, table_for
 from distgraph.store.index import (
     RECEIVED,
     SENT,
@@ -94,11 +94,11 @@ def shared_partners(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return how many partners each pair shares, and the source's latest of them, or NO_NODE."""
     counts, shown = np.zeros(len(ends), np.int64), np.full((len(ends), examples), NO_NODE)
-    table = new_table(around.partner.shape[1])
+    table = table_for(around)
     for pair, (src, dst) in enumerate(ends):
-        for partner in around.partner[dst, : around.partners[dst]]:
+        for partner in around.partner[around.first[dst] : around.first[dst + 1]]:
             insert(table, partner, pair)
-        for partner in around.partner[src, : around.partners[src]]:
+        for partner in around.partner[around.first[src] : around.first[src + 1]]:
             if find(table, partner, pair)[1]:
                 if counts[pair] < examples:
                     shown[pair, counts[pair]] = partner

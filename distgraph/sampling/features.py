@@ -5,6 +5,7 @@ from numba import njit
 
 from distgraph.sampling.neighbours import NO_LINK, Links
 from distgraph.sampling.plan import Edges
+from distgraph.sampling.prefetch import AHEAD, prefetch
 from distgraph.sampling.scales import Scaler, Scales
 from distgraph.store.index import RECEIVED, SENT, TemporalIndex, direction_of, event_of
 
@@ -90,6 +91,9 @@ def _gather_edges(
     values = np.zeros((len(links), 2 + len(scalers)), np.float32)
     categories = np.zeros((len(links), len(columns)), np.int16)
     for at, link in enumerate(links):
+        if at + AHEAD < len(links):
+            prefetch(numbers, event_of(links[at + AHEAD]))
+            prefetch(codes, event_of(links[at + AHEAD]))
         if link == NO_LINK:
             continue
         event = event_of(link)

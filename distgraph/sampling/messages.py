@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from distgraph.sampling.neighbours import Links, padding, record
+from distgraph.sampling.prefetch import prefetch_histories
 from distgraph.store.index import Histories, degree, entry_at, event_of, history_length, lookup
 
 
@@ -19,6 +20,7 @@ def latest_messages(
     """
     links = padding((len(node), count))
     for query in range(len(node)):
+        prefetch_histories(histories, node, query)
         end = _entries_before_event(histories, node[query], stop)
         if end == 0:
             continue

@@ -5,62 +5,103 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from distgraph.sampling.neighbours import history_lengths
 from distgraph.sampling.node_table import find, insert, new_table
-from distgraph.store.index import Histories, entry_at, history_length
+from distgraph.store.index import Histories, entry_at
 
 CIRCLE_SIZES = 3
 OVERLAP_COUNTS, OVERLAP_AGES = 7, 2
 
 
 class Circles(NamedTuple):
-    """Whom each query's node has dealt with. Rows are filled from the left, newest first."""
+    """Whom each query's node has dealt with, newest first. All is int64."""
 
-    partner: np.ndarray  # int64 [Q, window]: distinct, within the window
-    age: np.ndarray  # int64 [Q, window]: of the latest event with that partner
-    events: np.ndarray  # int64 [Q, window]: with that partner
-    partners: np.ndarray  # int64 [Q]: how many there are
-    outer: np.ndarray  # int64 [Q, fan * reach]: the other nodes of its partners' latest events
-    via: np.ndarray  # int64 [Q, fan * reach]: that partner
-    outers: np.ndarray  # int64 [Q]
+    first: np.ndarray  # [Q + 1]: a query's partners stand from its own to the next query's
+    partner: np.ndarray  # distinct, within the window
+    age: np.ndarray  # of the latest event with that partner
+    events: np.ndarray  # with that partner
+    first_outer: np.ndarray  # [Q, fan + 1]: likewise, for each of its latest partners
+    outer: np.ndarray  # the other nodes of that partner's latest events
 
 
-@njit(cache=True, nogil=True)
 def circles(
     histories: Histories, node: np.ndarray, time: np.ndarray, window: int, fan: int, reach: int
 ) -> Circles:
     """The outer circle comes from the latest `reach` events of the latest `fan` partners."""
-    partner, age, events = np.empty((3, len(node), window), np.int64)
-    outer, via = np.empty((2, len(node), fan * reach), np.int64)
-    partners, outers = np.zeros((2, len(node)), np.int64)
+    first, partner, age, events = _inner_circles(histories, node, time, window)
+    outer = _outer_circles(histories, node, time, first, partner, fan, reach)
+    return Circles(first, partner, age, events, *outer)
+
+
+@njit(cache=True, nogil=True)
+def _inner_circles(
+    histories: Histories, node: np.ndarray, time: np.ndarray, window: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    lengths = history_lengths(histories, node, time)
+    partner, age, events = np.empty((3, np.minimum(lengths, window).sum()), np.int64)
+    first, found = np.zeros(len(node) + 1, np.int64), 0
     table = new_table(window)
     place = np.empty(len(table), np.int64)
-    for query in range(len(node)):
-        length, found = history_length(histories, node[query], time[query]), 0
+    for query, length in enumerate(lengths):
         for rank in range(min(length, window)):
             entry = entry_at(histories, node[query], length - 1 - rank)
             if entry.neighbour == node[query]:
                 continue
             cell, new = insert(table, entry.neighbour, query)
             if new:
-                place[cell], partner[query, found] = found, entry.neighbour
-                age[query, found], events[query, found] = time[query] - entry.time, 0
+                place[cell], partner[found] = found, entry.neighbour
+                age[found], events[found] = time[query] - entry.time, 0
                 found += 1
-            events[query, place[cell]] += 1
-        partners[query], reached = found, 0
-        for middle in partner[query, : min(found, fan)]:
-            length = history_length(histories, middle, time[query])
-            for position in range(max(0, length - reach), length):
-                beyond = entry_at(histories, middle, position).neighbour
-                outer[query, reached], via[query, reached] = beyond, middle
-                reached += (beyond != node[query]) & (beyond != middle)
-        outers[query] = reached
-    return Circles(partner, age, events, partners, outer, via, outers)
+            events[place[cell]] += 1
+        first[query + 1] = found
+    return first, partner[:found], age[:found], events[:found]
+
+
+@njit(cache=True, nogil=True)
+def _outer_circles(
+    histories: Histories,
+    node: np.ndarray,
+    time: np.ndarray,
+    first: np.ndarray,
+    partner: np.ndarray,
+    fan: int,
+    reach: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    middle, now = np.empty((2, len(node) * fan), np.int64)
+    count = 0
+    for query in range(len(node)):
+        for at in range(first[query], min(first[query] + fan, first[query + 1])):
+            middle[count], now[count] = partner[at], time[query]
+            count += 1
+    lengths = history_lengths(histories, middle[:count], now[:count])
+
+    outer = np.empty(np.minimum(lengths, reach).sum(), np.int64)
+    first_outer = np.empty((len(node), fan + 1), np.int64)
+    at = found = 0
+    for query in range(len(node)):
+        for rank in range(fan + 1):
+            first_outer[query, rank] = found
+            if rank < min(fan, first[query + 1] - first[query]):
+                for position in range(max(0, lengths[at] - reach), lengths[at]):
+                    outer[found] = beyond = entry_at(histories, middle[at], position).neighbour
+                    found += (beyond != node[query]) & (beyond != middle[at])
+                at += 1
+    return first_outer, outer[:found]
 
 
 def sizes(around: Circles) -> np.ndarray:
     """Return int64 [Q, CIRCLE_SIZES]: partners, two-step paths, events with the latest partner."""
-    with_latest = np.where(around.partners > 0, around.events[:, 0], 0)
-    return np.column_stack([around.partners, around.outers, with_latest])
+    partners = np.diff(around.first)
+    with_latest, known = np.zeros_like(partners), partners > 0
+    with_latest[known] = around.events[around.first[:-1][known]]
+    paths = around.first_outer[:, -1] - around.first_outer[:, 0]
+    return np.column_stack([partners, paths, with_latest])
+
+
+@njit(cache=True, nogil=True)
+def table_for(around: Circles) -> np.ndarray:
+    """Return a node table that holds any one query's partners."""
+    return new_table(np.append(np.diff(around.first), 1).max())
 
 
 @njit(cache=True, nogil=True)
@@ -73,27 +114,31 @@ def overlap(around: Circles, node: np.ndarray, ends: np.ndarray) -> tuple[np.nda
     """
     counts = np.zeros((len(ends), OVERLAP_COUNTS), np.int64)
     ages = np.zeros((len(ends), OVERLAP_AGES), np.int64)
-    table = new_table(around.partner.shape[1])
+    first, partner, age, events, first_outer, outer = around
+    table = table_for(around)
     place = np.empty(len(table), np.int64)
     for pair, side in np.ndindex(len(ends), 2):
         own, other, tag = ends[pair, side], ends[pair, 1 - side], 2 * pair + side
-        for at in range(around.partners[other]):
-            place[insert(table, around.partner[other, at], tag)[0]] = at
+        for at in range(first[other], first[other + 1]):
+            place[insert(table, partner[at], tag)[0]] = at
 
         tried = reached = 0
-        for at in range(around.outers[own]):
-            if around.via[own, at] != node[other]:
-                tried += 1
-                reached += find(table, around.outer[own, at], tag)[1]
+        for rank in range(min(first_outer.shape[1] - 1, first[own + 1] - first[own])):
+            if partner[first[own] + rank] != node[other]:
+                for at in range(first_outer[own, rank], first_outer[own, rank + 1]):
+                    tried += 1
+                    reached += find(table, outer[at], tag)[1]
         counts[pair, 3 + 2 * side], counts[pair, 4 + 2 * side] = tried, reached
 
-        for at in range(around.partners[own] if side == 0 else 0):
-            cell, common = find(table, around.partner[own, at], tag)
+        for at in range(first[own], first[own + 1] if side == 0 else 0):
+            cell, common = find(table, partner[at], tag)
             if common:
-                own_age, other_age = around.age[own, at], around.age[other, place[cell]]
-                if counts[pair, 0] == 0 or max(own_age, other_age) < ages[pair].max():
+                own_age, other_age = age[at], age[place[cell]]
+                if not counts[pair, 0] or max(own_age, other_age) < max(
+                    ages[pair, 0], ages[pair, 1]
+                ):
                     ages[pair, 0], ages[pair, 1] = own_age, other_age
                 counts[pair, 0] += 1
-                counts[pair, 1] += min(around.events[own, at], around.events[other, place[cell]])
+                counts[pair, 1] += min(events[at], events[place[cell]])
                 counts[pair, 2] += own_age == other_age
     return counts, ages

@@ -35,12 +35,13 @@ class Suggestions:
         histories, size = self._course.index.histories, self._size
         time, key = np.full_like(src, self._time), root_key(self._course.seed, Purpose.WALKS, 0)
         around = circles(histories, src, time, max(_HISTORY_EVENTS, size), 0, 0)
-        filled = np.arange(size) < around.partners[:, None]
+        latest = around.first[:-1, None] + np.arange(size)
+        latest[latest >= around.first[1:, None]] = -1
         walks = backward_walks(histories, BY_RANK, src, time, key, size // 2, _HOPS)
         found = np.column_stack(
             [
                 src,
-                np.where(filled, around.partner[:, :size], NO_NODE),
+                np.append(around.partner, NO_NODE)[latest],
                 walks.neighbour.reshape(len(src), size // 2 * _HOPS),
                 np.broadcast_to(self._popular, (len(src), len(self._popular))),
                 *([] if more is None else [more]),

@@ -6,9 +6,10 @@ import tempfile
 import numpy as np
 from numba import njit
 
-from distgraph.sampling.neighbours import Links, padding, record
+from distgraph.sampling.neighbours import Links, history_lengths, padding, record
+from distgraph.sampling.prefetch import prefetch
 from distgraph.sampling.random import fold, uniform
-from distgraph.store.index import Histories, degree, entries_before_node, entry_at, history_length
+from distgraph.store.index import Histories, degree, entries_before_node, entry_at, lookup
 
 BY_RANK = np.empty(0)  # in place of a decay table
 
@@ -29,36 +30,41 @@ def backward_walks(
     depends on its node and time, not on its place among the queries.
     """
     links = padding((len(node), walks, hops))
-    for query in range(len(node)):
+    # A root's walks take each hop together, so that their cache misses overlap.
+    at, now, length, position = np.empty((4, walks), np.int64)
+    for query, query_length in enumerate(history_lengths(histories, node, time)):
         query_key = fold(fold(key, node[query]), time[query])
-        query_length = history_length(histories, node[query], time[query])
-        for walk in range(walks):
-            at, now, length = node[query], time[query], query_length
-            for hop in range(hops):
-                if length == 0:
-                    break
-                draw = uniform(fold(query_key, walk * hops + hop))
-                if len(decay_table):
-                    first = entries_before_node(histories, at)
-                    position = _pick_by_decay(decay_table, first, length, draw)
-                else:
-                    position = _pick_by_rank(length, draw)
-                entry = entry_at(histories, at, position)
-                record(links, (query, walk, hop), entry, now - entry.time)
-                at, now, length = entry.neighbour, entry.time, entry.neighbour_history
+        at[:], now[:], length[:] = node[query], time[query], query_length
+        for hop in range(hops if query_length else 0):
+            for walk in range(walks):
+                if length[walk]:
+                    draw = uniform(fold(query_key, walk * hops + hop))
+                    position[walk] = _pick(histories, decay_table, at[walk], length[walk], draw)
+                    prefetch(histories.entries, histories.offsets[at[walk]] + position[walk])
+            for walk in range(walks):
+                if length[walk]:
+                    entry = entry_at(histories, at[walk], position[walk])
+                    record(links, (query, walk, hop), entry, now[walk] - entry.time)
+                    at[walk], now[walk] = entry.neighbour, entry.time
+                    length[walk] = entry.neighbour_history
+                    prefetch(histories.offsets, entry.neighbour)
     return links
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _pick_by_rank(length: int, draw: float) -> int:
-    """The r-th latest entry has weight log(1 + 1/r), which needs no time scale."""
-    return length - min(int(math.exp(draw * math.log(length + 1))), length)
-
-
-@njit(cache=True, nogil=True, inline="always")
-def _pick_by_decay(decay_table: np.ndarray, first: int, length: int, draw: float) -> int:
-    totals = decay_table[first : first + length]
-    return np.searchsorted(totals, totals[-1] + math.log1p(-draw))
+@lookup
+def _pick(
+    histories: Histories, decay_table: np.ndarray, node: int, length: int, draw: float
+) -> int:
+    if not len(decay_table):
+        # The r-th latest entry has weight log(1 + 1/r), which needs no time scale.
+        return length - min(int(math.exp(draw * math.log(length + 1))), length)
+    low = first = entries_before_node(histories, node)
+    target = decay_table[first + length - 1] + math.log(1 - draw)
+    while length > 1:  # a search without branches, which a CPU could not predict
+        half = length >> 1
+        low += half * (decay_table[low + half - 1] < target)
+        length -= half
+    return low - first
 
 
 def decay_table(histories: Histories, decay_per_tick: float) -> np.ndarray:
