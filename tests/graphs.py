@@ -22,6 +22,7 @@ from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import EventBatch, build_index
 from distgraph.store.ingest import ingest
 from distgraph.store.options import DataOptions
+from distgraph.training.learner import Learner
 from distgraph.training.parcels import Parcel
 
 SMALL = {"model.width": 16, "model.time_width": 8, "model.nef.width": 8, "model.nef.walks": 4}
@@ -173,4 +174,13 @@ def scores_of(store, options=None, fit_on=1, pairs=None):
 
 
 def all_rows(table, field):
-    return table.read(field, torch.arange(table.rows), 2**62)
+    return table.read(field, torch.arange(table.rows, device=table.device), 2**62).cpu()
+
+
+def losses_and_rows(store, options):
+    """Of one pass over the training events."""
+    with engine_of(store, options) as engine:
+        learner = Learner(engine.model, engine.config.train, engine.group)
+        steps = engine.train(engine.programme.training._replace(epoch=1), learner, None)
+        losses, table = torch.stack([loss for loss, _ in steps]).cpu(), engine.memory.table
+        return losses, {field: all_rows(table, field) for field in table.widths}

@@ -214,6 +214,8 @@ class RunConfig(Options):
             raise ValueError(f"protocol={self.protocol.name} needs model=roland or roland_paper")
         if self.protocol.by_snapshot and (self.train.share < 1 or self.train.historical_share):
             raise ValueError("train.share and historical_share need a protocol such as holdout")
+        if self.train.precision == 16 and (self.model.snapshot or self.model.nef.encoder != "mlp"):
+            raise ValueError("train.precision=16 is not for ROLAND, or the paper's walk encoders")
         if self.model.snapshot and self.train.batch_seconds:
             raise ValueError("train.batch_seconds is for stream models; set model.snapshot")
         return self

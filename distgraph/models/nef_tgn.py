@@ -33,7 +33,8 @@ class NefTgn(StreamModel):
         self.retrieval = Retrieval(options)
         # The paper's encoder finds distinct values, and a second hop has K times the queries.
         plain_walks = not options.nef.used or options.nef.encoder == "mlp"
-        self.takes_padding = plain_walks and options.neighbour_hops <= 1
+        # A subclass must say so for itself.
+        self.takes_padding = type(self) is NefTgn and plain_walks and options.neighbour_hops <= 1
 
         inputs = 2 * width + options.nef.width * options.nef.in_decoder
         if options.statistics:

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from distgraph.models.attention import Attention
+from distgraph.cluster.local import torch_threads
+from distgraph.models.attention import Attention, attend
+from distgraph.models.attention_kernels import AttendInPlace
 from distgraph.models.layers import Lookup
 from distgraph.models.nef import NefGenerator
 from distgraph.training.learner import Learner
@@ -97,6 +99,20 @@ def test_folded_attention_equals_the_textbook_form():
     torch.testing.assert_close(
         attention(own, list(map(Lookup, keys.split([2, 3], -1))), real), expected.flatten(1)
     )
+
+
+@pytest.mark.parametrize(("nodes", "threads"), [(0, 1), (7, 1), (2500, 2)])
+def test_attention_in_place_equals_the_tensor_form_and_its_gradient(nodes, threads):
+    torch.manual_seed(0)
+    query, real = torch.randn(3, nodes, 21, requires_grad=True), torch.rand(nodes, 4) < 0.5
+    row = torch.randint(9, real.shape, dtype=torch.int32)
+    keys = [Lookup(torch.randn(9, 19), row), Lookup(torch.randn(nodes, 4, 2))]
+    expected = attend(query, torch.cat([part.values() for part in keys], -1), real)
+    with torch_threads(threads):
+        pooled, pull = AttendInPlace.apply(query, keys, real), torch.randn_like(expected)
+        gradients = [torch.autograd.grad(result, query, pull) for result in (pooled, expected)]
+    torch.testing.assert_close(pooled, expected)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 def test_the_papers_nef_equals_its_equations_walk_by_walk(tmp_path):

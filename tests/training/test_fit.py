@@ -178,14 +178,6 @@ def test_text_in_the_configuration_stays_text_in_the_report(tmp_path, run):
     assert "<script>" not in (tmp_path / "run/report.html").read_text()
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("placement", ["gpu", "host"])
-def test_a_gpu_gives_the_cpus_scores(run, placement):
-    on_cpu = run("cpu", cluster={"device": "cpu"})
-    on_gpu = run("gpu", cluster={"device": "cuda"}, memory={"placement": placement})
-    assert on_gpu["test"]["ap"] == pytest.approx(on_cpu["test"]["ap"], abs=2e-3)
-
-
 def test_a_run_resumes_on_its_own_generation_of_a_store_that_has_grown(tmp_path):
     events, store, out = habitual_events(600), tmp_path / "store", tmp_path / "run"
     distgraph.ingest(data={"path": file_of(tmp_path, events[:400])}, store=store, quiet=True)
