@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 import torch
 
-from distgraph.bench.fresh_process import private_bytes
 from distgraph.bench.machine import describe_machine
+from distgraph.bench.peak_memory import peak_memory
 from distgraph.bench.timed_training import _fill
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Exam
@@ -31,7 +31,6 @@ from distgraph.training.tensor_files import save_rows
 Tally = Counter[str]  # amounts that add up: seconds and bytes
 
 _FEWEST_STEPS = 12  # in a stretch, whose first step has no sampler ahead of it
-_SECONDS_BETWEEN_LOOKS = 0.05
 _STAMP_BYTES = 8  # the time of a row's update
 
 
@@ -52,7 +51,7 @@ def short_run(engine: Engine, rounds: int, events: int, plan_ahead: bool) -> dic
         for taken in stretches(steps.bounds[: training.steps.stop + 1], rounds, events)
     ]
     tally, rates = Tally(), []
-    with _peak_memory() as peak:
+    with peak_memory() as peak:
         _warm_up(engine, parts[0], train)
         for part in parts:
             with _planned_ahead(engine, part, tally) if plan_ahead else nullcontext():
@@ -68,7 +67,7 @@ def whole_epoch(folder: RunFolder, engine: Engine) -> dict[str, Any]:
     programme, training = engine.programme, engine.programme.training
     steps = programme.course.streams[training.stream].steps
     learner = _learner(engine)
-    with _peak_memory() as peak:
+    with peak_memory() as peak:
         _warm_up(
             engine, training._replace(epoch=1), lambda part: list(engine.train(part, learner, None))
         )
@@ -182,19 +181,3 @@ def _cores() -> int:
     return len(allowed) if allowed else psutil.cpu_count() or 1
 
 
-@contextmanager
-def _peak_memory() -> Iterator[Callable[[], int]]:
-    """The system's own high-water mark would count the mapped index."""
-    process, done = psutil.Process(), threading.Event()
-    peak = private_bytes(process)
-
-    def watch() -> None:
-        nonlocal peak
-        while not done.wait(_SECONDS_BETWEEN_LOOKS):
-            peak = max(peak, private_bytes(process))
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield lambda: peak
-    finally:
-        done.set()

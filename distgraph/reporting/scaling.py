@@ -99,6 +99,7 @@ def _table(label: str, names: Sequence[str], rows: Sequence[Row]) -> Table:
         "epoch": lambda row: duration(row["epoch_seconds"]),
         **{phase: share(f"{phase}_seconds") for phase in _PHASES},
         "sampling": share("sampling_cpu_seconds"),
+        "trainers' CPU": share("trainer_cpu_seconds"),
         "plans B/event": lambda row: f"{_per_event('plan_gb', 1e9)(row):,.0f}",
         "sent B/event": lambda row: f"{_per_event('exchange_gb', 1e9)(row):,.0f}",
         "trainer GB": lambda row: f"{row['trainer_gb']:.2f}",
