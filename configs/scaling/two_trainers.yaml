@@ -2,7 +2,7 @@
 # Two one-thread trainers against one, on plans that were made before the clock starts.
 suite: scaling
 batch_size: 4000
-rounds: 1
+rounds: 3
 data:
   events: 300_000
 cluster:

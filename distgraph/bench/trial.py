@@ -31,7 +31,7 @@ class Setup(NamedTuple):
     @classmethod
     def of(cls, config: BenchConfig) -> "Setup":
         cluster = config.cluster
-        return cls(cluster.name, cluster.trainers, cluster.samplers or 1, config.batch_size)
+        return cls(cluster.name, cluster.trainers, cluster.sampler_count, config.batch_size)
 
     def __str__(self) -> str:
         return (

@@ -1,7 +1,6 @@
 """What each trainer does in a trial: a few timed stretches of an epoch, or a whole one."""
 
 import math
-import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -36,26 +35,20 @@ _STAMP_BYTES = 8  # the time of a row's update
 
 def short_run(engine: Engine, rounds: int, events: int, plan_ahead: bool) -> dict[str, Any]:
     """Steps cost more as histories grow, so the stretches are spread over the epoch."""
-    learner = _learner(engine)
-    training = engine.programme.training._replace(epoch=1)
+    learner, training = _learner(engine), engine.programme.training._replace(epoch=1)
     steps = engine.programme.course.streams[training.stream].steps
+    bounds = steps.bounds[: training.steps.stop + 1]
+    parts = [training._replace(steps=taken) for taken in stretches(bounds, rounds, events)]
     # As at the end of an epoch: an unwritten row takes no memory, and misses no cache.
     _fill(engine.memory.table, int(steps.first_time[0]) - 1)
 
-    def train(part: Pass) -> None:
-        ((loss, _),) = deque(engine.train(part, learner, None), 1)
-        float(loss)  # waits for a GPU
-
-    parts = [
-        training._replace(steps=taken)
-        for taken in stretches(steps.bounds[: training.steps.stop + 1], rounds, events)
-    ]
     tally, rates = Tally(), []
     with peak_memory() as peak:
-        _warm_up(engine, parts[0], train)
+        # Between two timed stretches, whose pages of the index it should not fetch for them.
+        _warm_up(engine, learner, stretches(bounds, rounds + 1, events)[rounds // 2])
         for part in parts:
             with _planned_ahead(engine, part, tally) if plan_ahead else nullcontext():
-                timed = _timed(engine, partial(train, part))
+                timed = _timed(engine, partial(_train, engine, learner, part))
             tally.update(timed)
             rates.append(steps.event_count(part.steps) / timed["wall"])
     figures = _figures(engine, tally, sum(steps.event_count(part.steps) for part in parts), peak())
@@ -66,11 +59,8 @@ def whole_epoch(folder: RunFolder, engine: Engine) -> dict[str, Any]:
     """Train as `distgraph train` does, then save the rows of all nodes as its last step does."""
     programme, training = engine.programme, engine.programme.training
     steps = programme.course.streams[training.stream].steps
-    learner = _learner(engine)
     with peak_memory() as peak:
-        _warm_up(
-            engine, training._replace(epoch=1), lambda part: list(engine.train(part, learner, None))
-        )
+        _warm_up(engine, _learner(engine), training.steps[:_FEWEST_STEPS])
         session = Session(engine, Checkpoints(folder, engine))
         tally = _timed(engine, lambda: list(train_epochs(session)))
         rest = Pass(training.stream, range(training.steps.stop, len(steps.first_time)))
@@ -99,10 +89,17 @@ def _learner(engine: Engine) -> Learner:
     return Learner(engine.model, engine.config.train, engine.group)
 
 
-def _warm_up(engine: Engine, part: Pass, train: Callable[[Pass], object]) -> None:
-    """Samplers take requests in turn, and each loads its kernels at its first."""
-    for _ in range(engine.config.cluster.samplers or 1):
-        train(part._replace(steps=part.steps[:_FEWEST_STEPS]))
+def _warm_up(engine: Engine, learner: Learner, steps: range) -> None:
+    """Each sampler loads its kernels at its first request, and torch prepares each new shape."""
+    part = engine.programme.training._replace(steps=steps, epoch=1)
+    in_turn = [part._replace(steps=steps[:1])] * engine.config.cluster.sampler_count
+    deque(engine.feed.start(in_turn), maxlen=0)
+    _train(engine, learner, part)
+
+
+def _train(engine: Engine, learner: Learner, part: Pass) -> None:
+    for loss, _ in deque(engine.train(part, learner, None), maxlen=1):
+        float(loss)  # waits for a GPU
 
 
 @contextmanager
@@ -179,5 +176,3 @@ def _cores() -> int:
     process = psutil.Process()
     allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else None
     return len(allowed) if allowed else psutil.cpu_count() or 1
-
-
