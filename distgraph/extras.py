@@ -1,13 +1,29 @@
-"""Libraries that only one job needs."""
+"""Libraries that only some jobs need."""
 
-from importlib import import_module
+import importlib.util
 from typing import Any
 
 from distgraph.errors import DistgraphError
 
+# Messages name these, and not an extra: PyPI has no distgraph, or else a stranger's.
+PACKAGES = {
+    "faiss": "faiss-cpu",
+    "lightgbm": "lightgbm",
+    "s3fs": "s3fs",
+    "tgb": "py-tgb",
+    "torch_geometric": "torch-geometric",
+}
 
-def optional_module(name: str, package: str) -> Any:
-    try:
-        return import_module(name)
-    except ModuleNotFoundError:
-        raise DistgraphError(f"This needs {package}. Run: pip install {package}") from None
+
+def require(*modules: str, by: str = "This") -> None:
+    """Name all that is missing in one command."""
+    missing = [PACKAGES[module] for module in modules if not importlib.util.find_spec(module)]
+    if missing:
+        raise DistgraphError(
+            f"{by} needs {' and '.join(missing)}. Run: pip install {' '.join(missing)}"
+        )
+
+
+def optional_module(name: str) -> Any:
+    require(name.partition(".")[0])
+    return importlib.import_module(name)

@@ -1,6 +1,5 @@
 """Times training against the peer: one process, the same cores and events, taken in turns."""
 
-import importlib.util
 import statistics
 import time
 from collections.abc import Callable
@@ -14,9 +13,9 @@ from distgraph.cluster.local import local_device, local_engine, torch_threads
 from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
 from distgraph.config.run import RunConfig
-from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Programme
 from distgraph.evaluation.protocols import draw_up
+from distgraph.extras import require
 from distgraph.progress import SILENT, Progress
 from distgraph.reporting.summary import aligned
 from distgraph.run_folder import STORE, RunFolder
@@ -31,8 +30,7 @@ Contender = Callable[[], tuple[float, float]]
 
 
 def compare_throughput(config: BenchConfig, progress: Progress) -> dict[str, Any]:
-    if importlib.util.find_spec("torch_geometric") is None:
-        raise DistgraphError("The peer needs PyTorch Geometric: pip install torch-geometric")
+    require("torch_geometric", by="The peer")
     folder = RunFolder.at(config.out)
     store = ingest(config.data, folder / STORE, progress)
     contenders, events = {}, 0

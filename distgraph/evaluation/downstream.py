@@ -23,7 +23,7 @@ _CALIBRATION_GROUPS = 10
 
 class Classifier:
     def __init__(self, inputs: np.ndarray, labels: np.ndarray, classes: int, seed: int) -> None:
-        lightgbm = optional_module("lightgbm", "lightgbm")
+        lightgbm = optional_module("lightgbm")
         kind: dict[str, Any] = {"objective": "multiclass", "num_class": classes}
         kind = {"objective": "binary"} if classes == 2 else kind
         # The default of 20 accounts to a leaf would let a small set grow no tree at all.

@@ -42,7 +42,7 @@ class Outlook:
         periods = _earlier_periods(course.index.time, time, horizon) if horizon else []
         examples = [_examples(course, *period, generator) for period in periods]
         if sum(paid.sum() for _, paid, _ in examples) >= _FEWEST_PAID:
-            lightgbm = optional_module("lightgbm", "lightgbm")
+            lightgbm = optional_module("lightgbm")
             features, paid, weight = map(np.concatenate, zip(*examples, strict=True))
             data = lightgbm.Dataset(features, paid, weight=weight)
             self._trees = lightgbm.train(_SETTINGS | {"seed": course.seed}, data, _TREES)

@@ -21,7 +21,7 @@ class Shortlist:
         self._searched, self._search = _latest_distinct(paid, searched), None
         self._retrieval = getattr(oracle.engine.model, "retrieval", None)
         if self._retrieval is not None and self._retrieval.weight and len(self._searched):
-            self._search = optional_module("faiss", "faiss-cpu").IndexFlatIP(course.model.width)
+            self._search = optional_module("faiss").IndexFlatIP(course.model.width)
             for rows in batches(len(self._searched)):
                 self._search.add(oracle.embeddings(self._searched[rows]))
 

@@ -7,6 +7,7 @@ import torch
 from distgraph.config.use import EmbedConfig, PredictConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
+from distgraph.extras import require
 from distgraph.inference import embed as embedding
 from distgraph.inference.predict import score_pairs, top_counterparties
 from distgraph.inference.trained import Trained
@@ -27,6 +28,7 @@ def embed(config: EmbedConfig, progress: Progress) -> Metrics:
 
 
 def predict(config: PredictConfig, progress: Progress) -> Metrics:
+    require(*["faiss"] * (not config.pairs), *["lightgbm"] * bool(config.horizon))
     if config.pairs:
         return _answer(
             config, progress, score_pairs, "pairs", {"src": config.src, "dst": config.dst}, config

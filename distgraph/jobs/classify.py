@@ -24,7 +24,7 @@ _MOST_CLASSES = 100
 
 
 def classify(config: ClassifyConfig, progress: Progress) -> Metrics:
-    optional_module("lightgbm", "lightgbm")
+    optional_module("lightgbm")
     trained, folder = Trained.open(config), result_folder(config.out, "classify")
     store, options = trained.store, config.labels
     columns = {"labels.node": options.node, "labels.label": (options.label,)}

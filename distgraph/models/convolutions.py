@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from distgraph.config.model import RolandOptions
 from distgraph.errors import DistgraphError
+from distgraph.extras import require
 from distgraph.models.named import named_class
 from distgraph.sampling.snapshot_plan import Block
 
@@ -84,5 +85,7 @@ class NamedConv(nn.Module):
 
 def layer_class(options: RolandOptions) -> type[nn.Module]:
     name = options.layer or ""
+    if "." not in name:
+        require("torch_geometric", by=f"model.roland.layer={name}")
     path = name if "." in name else f"torch_geometric.nn.{name}"
     return named_class("model.roland.layer", path, nn.Module)

@@ -2,7 +2,6 @@
 
 import errno
 import fcntl
-import importlib.util
 import os
 import re
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from distgraph.errors import DistgraphError
+from distgraph.extras import require
 
 _S3_SCHEMES = ("s3://", "s3a://")
 # A secret key may hold slashes.
@@ -37,10 +37,8 @@ class Location:
     @classmethod
     def of(cls, url: str | os.PathLike[str]) -> Self:
         is_s3 = os.fspath(url).startswith(_S3_SCHEMES)
-        if is_s3 and importlib.util.find_spec("s3fs") is None:
-            raise DistgraphError(
-                without_credentials(f"{url}: S3 needs s3fs. Run: pip install s3fs")
-            )
+        if is_s3:
+            require("s3fs", by=without_credentials(f"{url}: S3"))
         if is_s3 and "@" in os.fspath(url) and without_credentials(str(url)) != str(url):
             raise DistgraphError(
                 f"{without_credentials(str(url))}: an S3 URL cannot hold credentials. Set "

@@ -4,7 +4,6 @@ Its splits and negatives go into the store, where samplers map them instead of e
 """
 
 import pickle
-from importlib import import_module
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from distgraph.errors import DistgraphError
+from distgraph.extras import optional_module
 from distgraph.progress import Progress
 from distgraph.store.downloads import downloaded
 from distgraph.store.index_builder import EventBatch
@@ -27,12 +27,7 @@ _EVENTS_PER_QUERY = 1000  # py-tgb answers in Python lists
 
 
 def py_tgb(module: str) -> Any:
-    try:
-        return import_module(f"tgb.{module}")
-    except ModuleNotFoundError:
-        raise DistgraphError(
-            "The Temporal Graph Benchmark needs py-tgb. Run: pip install py-tgb"
-        ) from None
+    return optional_module(f"tgb.{module}")
 
 
 def find_tgb_files(

@@ -152,6 +152,6 @@ def test_other_data_is_refused(tmp_path):
 
 
 def test_a_missing_py_tgb_names_its_install_command(sets, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "tgb.utils.info", None)
+    monkeypatch.setitem(sys.modules, "tgb", None)
     with pytest.raises(DistgraphError, match=r"pip install py-tgb"):
         ingest(config_of(options(sets["tgbl-coin"])).data, tmp_path / "store")
