@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     )
     from distgraph.run import Run
 
+__version__ = "0.1.0"
+
 __all__ = [
     "DistgraphError",
     "Run",

@@ -160,13 +160,14 @@ def _use(
     if launcher := given.pop("cluster", "ray" if inside_ray_job() else None):
         given.setdefault("cluster.name", launcher)
     lists = {key: given[key] for key in _LISTS if not _is_path(given.get(key))}
-    with _progress(quiet) as progress, ExitStack() as stack:
+    with ExitStack() as stack:
         for key, table in lists.items():
             from distgraph.store.in_memory import write_table
 
             given[key] = Path(stack.enter_context(tempfile.TemporaryDirectory()), f"{key}.parquet")
             write_table(table, given[key], key)
         config = validate(schema, given)
+        progress = stack.enter_context(_progress(quiet))
         spin_briefly()
         if isinstance(config, EvaluateConfig | UpdateConfig):
             from distgraph.store.spooling import spooled

@@ -1,14 +1,17 @@
 """`distgraph JOB key=value ...`, and the scripts in jobs/."""
 
 import argparse
+import shlex
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any
 
-from distgraph import api
+from distgraph import __version__, api
 from distgraph.config.bench import BenchConfig
-from distgraph.config.compose import BENCH_GROUPS, GROUPS, choices, compose, leaves
+from distgraph.config.compose import GROUPS_OF, choices, compose, leaves
 from distgraph.config.ingest import IngestConfig
 from distgraph.config.report import ReportConfig
 from distgraph.config.run import RunConfig
@@ -18,9 +21,11 @@ from distgraph.config.use import (
     EvaluateConfig,
     PredictConfig,
     UpdateConfig,
+    UseConfig,
 )
 from distgraph.errors import DistgraphError
 from distgraph.options import Options, flattened
+from distgraph.reporting.summary import next_steps
 
 _JOBS: dict[str, tuple[Callable[..., Any], type[Options]]] = {
     "ingest": (api.ingest, IngestConfig),
@@ -34,25 +39,36 @@ _JOBS: dict[str, tuple[Callable[..., Any], type[Options]]] = {
     "bench": (api.benchmark, BenchConfig),
 }
 _WHERE = ("cluster.", "memory.")  # listed after what a job does
-_GROUPS_OF = {"ingest": ("data",), "train": GROUPS, "bench": BENCH_GROUPS}  # of files in configs/
+
+# A run's precision is fixed, and only files can follow its events.
+_NOT_FOR_A_RUN = ("memory.precision", "data.tgb", "data.events", "data.nodes", "data.seed")
+_ON_A_RUN = {"data.path": "New events, as CSV or Parquet: a file, glob, folder or URL."}
 
 
 def main(job: str | None = None, arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if job is None:
-        job, arguments = _jobs_parser().parse_args(arguments[:1]).job, arguments[1:]
+        job, arguments = _jobs_parser().parse_args(arguments[:1] or ["--help"]).job, arguments[1:]
     parser = _job_parser(job)
     if {"-h", "--help"} & set(arguments):
         parser.epilog = _options_help(job)
     flags = vars(parser.parse_intermixed_args(arguments))
     try:
-        _JOBS[job][0](dict(map(_option, flags.pop("options"))), **flags)
+        result = _JOBS[job][0](dict(map(_option, flags.pop("options"))), **flags)
     except DistgraphError as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt as stop:
         resumes = "The same command with the same out resumes the run." * (job == "train")
         print("\nInterrupted.", *filter(None, (str(stop), resumes)), file=sys.stderr)
         sys.exit(128 + getattr(stop, "signal", signal.SIGINT))
+    if job == "train" and "seed" in result and not flags["quiet"]:  # one run, and no sweep
+        print(next_steps(result, _program()))
+
+
+def _program() -> str:
+    """Return what starts distgraph in the user's shell, whose environment may not be active."""
+    inactive = sys.argv[0].endswith("/distgraph") and not shutil.which("distgraph")
+    return shlex.quote(sys.argv[0]) if inactive else "distgraph"
 
 
 def _option(argument: str) -> tuple[str, str | None]:
@@ -64,7 +80,8 @@ def _option(argument: str) -> tuple[str, str | None]:
 
 
 def _jobs_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("distgraph")
+    parser = argparse.ArgumentParser("distgraph", epilog="distgraph JOB --help lists its options.")
+    parser.add_argument("--version", action="version", version=f"distgraph {__version__}")
     jobs = parser.add_subparsers(dest="job", required=True)
     for name in _JOBS:
         jobs.add_parser(name, help=_purpose(name))
@@ -79,7 +96,7 @@ def _job_parser(job: str) -> argparse.ArgumentParser:
     )
     parser.add_argument("options", nargs="*", metavar="key=value", help="listed below")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only errors")
-    if job in _GROUPS_OF:
+    if job in GROUPS_OF:
         parser.add_argument("--config-dir", help="a folder with more model/, data/, ... files")
     if job == "train":
         parser.add_argument("-m", "--multirun", action="store_true", help="sweep key=1,2,3")
@@ -92,13 +109,27 @@ def _purpose(job: str) -> str:
 
 def _options_help(job: str) -> str:
     schema = _JOBS[job][1]
-    lines = [f"  {group}={'|'.join(choices(group))}" for group in _GROUPS_OF.get(job, ())]
+    on_a_run = issubclass(schema, UseConfig)
+    groups = ("cluster",) if on_a_run else GROUPS_OF.get(job, ())
+    lines = [f"  {group}={'|'.join(choices(group))}" for group in groups]
     composed = compose(schema, job, {}).model_dump(mode="json") if job == "train" else {}
     defaults = {key: value for key, value in flattened(composed) if key != "out"}
-    for key, field in sorted(leaves(schema), key=lambda leaf: leaf[0].startswith(_WHERE)):
-        default = defaults.get(key, None if field.is_required() else field.default)
-        shown = ",".join(default) if isinstance(default, tuple | list) else default
-        shown = shown if isinstance(shown, str | int | float) else ""
-        required = " Required." if field.is_required() else ""
-        lines.append(f"  {f'{key}={shown}':<34} {field.description}{required}")
+    listed = [leaf for leaf in leaves(schema) if not (on_a_run and leaf[0] in _NOT_FOR_A_RUN)]
+    listed.sort(key=lambda leaf: (leaf[0].startswith(_WHERE), "." in leaf[0]))
+    for _, section in groupby(listed, key=lambda leaf: leaf[0].rpartition(".")[0]):
+        lines += [""] * bool(lines)
+        for key, field in section:
+            default = _as_typed(defaults.get(key, field.default))
+            about = _ON_A_RUN[key] if on_a_run and key in _ON_A_RUN else field.description
+            required = " Required." if field.is_required() else ""
+            lines.append(f"  {f'{key}={default}':<34} {about}{required}")
     return "\n".join(["options, with their defaults:", *lines])
+
+
+def _as_typed(default: Any) -> str:
+    """Spell a default as the command line takes it."""
+    if isinstance(default, tuple | list):
+        return ",".join(map(str, default))
+    if isinstance(default, bool):
+        return str(default).lower()
+    return str(default) if isinstance(default, str | int | float) else ""

@@ -35,6 +35,8 @@ def error_of(*arguments):
         ("model.factory=nowhere.Model", "cannot import nowhere.Model"),
         ("model.arguments.depth=3", "unexpected keyword argument 'depth'"),
         ("payments.csv", "Expected key=value"),
+        ("scaling=strong", "scaling is not an option of train."),
+        ("--config-dir=nowhere", "--config-dir: nowhere is no folder."),
     ],
 )
 def test_a_mistake_is_named_before_any_data_loads(tmp_path, mistake, message):
@@ -92,6 +94,32 @@ def test_help_explains_every_option(capsys):
     for key, field in leaves(RunConfig):
         assert f"  {key}=" in text
         assert field.description in text
+
+
+@pytest.mark.parametrize("job", ["evaluate", "update"])
+def test_help_leaves_out_what_a_job_on_a_run_ignores(capsys, job):
+    assert error_of(job, "--help") == 0
+    text = capsys.readouterr().out
+    assert all(f"  {key}" in text for key in ("cluster=local|ray", "data.src=", "trust_code=false"))
+    assert not any(word in text for word in ("synthetic", "data.tgb", "memory.precision"))
+
+
+def test_a_config_folder_may_have_any_name(tmp_path):
+    folder = tmp_path / "Anna's, [new]"
+    (folder / "data").mkdir(parents=True)
+    (folder / "data/tiny.yaml").write_text("events: 50")
+    main("ingest", [f"--config-dir={folder}", "data=tiny", f"store={tmp_path}/store"])
+    assert json.loads((tmp_path / "store/manifest.json").read_text())["data"]["events"] == 50
+
+
+def test_help_and_a_mistake_import_nothing_heavy():
+    script = (
+        "import contextlib, sys; from distgraph.cli import main\n"
+        "for arguments in (['train', '--help'], ['train', 'seeds=0'], ['embed', 'run=']):\n"
+        "    with contextlib.suppress(SystemExit): main(arguments=arguments)\n"
+        "sys.exit(sorted({'duckdb', 'numba', 'ray', 'torch'} & set(sys.modules)) or 0)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_multirun_trains_each_combination_once(tmp_path, capsys):

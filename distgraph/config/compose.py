@@ -2,11 +2,13 @@
 
 import difflib
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.initialize import get_gh_backup, restore_gh_from_backup
 from omegaconf import OmegaConf
@@ -26,9 +28,13 @@ _PACKAGE = Path(__file__).parents[1]
 CONFIGS = next(
     path for path in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if path.is_dir()
 )
-GROUPS = ("data", "model", "protocol", "cluster", "experiment")  # of train
-BENCH_GROUPS = ("data", "cluster", "scaling")
-_ANY_GROUP = tuple(dict.fromkeys(GROUPS + BENCH_GROUPS))
+# The folders in configs/ from which a job takes a file each.
+GROUPS_OF = {
+    "ingest": ("data",),
+    "train": ("data", "model", "protocol", "cluster", "experiment"),
+    "bench": ("data", "cluster", "scaling"),
+}
+_ANY_GROUP = tuple(dict.fromkeys(chain(*GROUPS_OF.values())))
 
 
 def compose(
@@ -40,7 +46,7 @@ def compose(
     so that a path or a column name may hold any character.
     """
     # `model={"name": "tgn", ...}` must choose the file too, and not only relabel the default.
-    named = {group: options.get(f"{group}.name") for group in GROUPS if job == "train"}
+    named = {group: options.get(f"{group}.name") for group in GROUPS_OF[job] if job == "train"}
     files = {group: name for group, name in named.items() if name in choices(group, config_dir)}
     tree = compose_files(job, files | dict(options), config_dir)
     tree.pop("sweep", None)
@@ -63,9 +69,14 @@ def validate(
 def compose_files(job: str, options: Mapping[str, Any], config_dir: str | None) -> dict[str, Any]:
     overrides = []
     if config_dir is not None:
-        overrides.append(f"hydra.searchpath=['file://{Path(config_dir).resolve()}']")
+        if not Path(config_dir).is_dir():
+            raise DistgraphError(f"--config-dir: {config_dir} is no folder.")
+        folder = QuotedString(f"file://{Path(config_dir).resolve()}", Quote.single)
+        overrides.append(f"hydra.searchpath=[{folder.with_quotes()}]")
     for group in _ANY_GROUP:
         if group in options:
+            if group not in GROUPS_OF[job]:
+                raise DistgraphError(f"{group} is not an option of {job}. --help lists them.")
             if options[group] not in (known := choices(group, config_dir)):
                 raise DistgraphError(
                     f"{group}={options[group]} is unknown. Choose from: {', '.join(known)}."

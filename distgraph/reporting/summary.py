@@ -1,5 +1,6 @@
 """A run's results as a table, for the terminal and the report alike."""
 
+import shlex
 import statistics
 from collections.abc import Sequence
 from typing import Any
@@ -113,6 +114,29 @@ def remarks(metrics: dict[str, Any]) -> list[str]:
 
 def summary(metrics: dict[str, Any]) -> str:
     return "\n".join(["", headline(metrics), aligned(results_table(metrics)), *remarks(metrics)])
+
+
+def finding(metrics: dict[str, Any]) -> list[str]:
+    """Say in words what the test's AUC means, if there is one."""
+    own, baseline = (metrics.get(key, {}).get("auc") for key in ("test", "baseline"))
+    if own is None or baseline is None:
+        return []
+    return [
+        f"In the test, it ranked the real recipient above a random one {own:.0%} of the time. "
+        f"Repeating the past ({BASELINE}) gets {baseline:.0%}."
+    ]
+
+
+def next_steps(metrics: dict[str, Any], program: str) -> str:
+    run = shlex.quote(metrics["out"])
+    steps = {
+        "See the curves": f"open {metrics['out']}/report.html in a browser",
+        "List whom each account may pay": f"{program} predict run={run} top_k=5 out=leads.csv",
+        "Embed the accounts": f"{program} embed run={run} out=embeddings.parquet",
+    }
+    if metrics["synthetic"]:
+        steps["Train on your own events"] = f"{program} train data.path=FILE.csv"
+    return "\n".join(["", *finding(metrics), *(f"{why}: {how}" for why, how in steps.items())])
 
 
 def aligned(table: Table) -> str:
