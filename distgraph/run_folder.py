@@ -124,6 +124,11 @@ class RunFolder:
                 "Set out to a new folder."
             )
 
+    def require_known_format(self) -> None:
+        found = self.read_mapping(ORIGIN).get("format_version", FORMAT_VERSION)
+        if found > FORMAT_VERSION:
+            raise DistgraphError(f"{self} has format {found}, from a later distgraph. Upgrade.")
+
     def store_generation(self) -> int | None:
         """Return the generation that the run here began on: later appends do not concern it."""
         return self.read_mapping(ORIGIN).get("store_generation") if self.has(ORIGIN) else None
@@ -158,7 +163,10 @@ class RunFolder:
         self.write(CONFIG, without_credentials(text))
 
     def _require_same_run(self, config: RunConfig, store: Store, free: tuple[str, ...]) -> None:
-        before = dict(flattened(self.read_mapping(CONFIG)))
+        self.require_known_format()
+        # A run from before an option existed had its default.
+        before = dict(flattened(RunConfig().model_dump(mode="json")))
+        before |= flattened(self.read_mapping(CONFIG))
         now = dict(flattened(config.model_dump(mode="json")))
         changes = [
             f"{key}={before.get(key)}"

@@ -17,7 +17,7 @@ from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Exam, Programme, most_pairs
 from distgraph.inference.timeline import Timeline
 from distgraph.inference.versions import Memory, Version, folder_of, read_versions
-from distgraph.run_folder import CONFIG, FORMAT_VERSION, METRICS, ORIGIN, SCALES, STORE, RunFolder
+from distgraph.run_folder import CONFIG, METRICS, ORIGIN, SCALES, STORE, RunFolder
 from distgraph.sampling.candidates import CandidateSource
 from distgraph.sampling.course import ALL, Course, Pass, Stream
 from distgraph.sampling.scales import Scales
@@ -140,9 +140,7 @@ class Trained:
 def _finished_versions(folder: RunFolder) -> list[Version]:
     if not folder.has(ORIGIN):
         raise DistgraphError(f"{folder} is no run. Set run to the out of `distgraph train`.")
-    found = folder.read_mapping(ORIGIN).get("format_version", FORMAT_VERSION)
-    if found > FORMAT_VERSION:
-        raise DistgraphError(f"{folder} has format {found}, from a later distgraph. Upgrade.")
+    folder.require_known_format()
     if versions := read_versions(folder):
         return versions
     if folder.has(METRICS):

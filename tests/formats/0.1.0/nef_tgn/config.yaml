@@ -1,0 +1,151 @@
+out: /tmp/tmp5jf2wyvy/nef_tgn
+store: /tmp/tmp5jf2wyvy/store
+seed: 0
+seeds: 1
+data:
+  path: null
+  query: null
+  filter: []
+  url: null
+  tgb: null
+  src: null
+  dst: null
+  time: null
+  features: null
+  categories: []
+  currency: null
+  label: null
+  node_table: null
+  node_id: null
+  node_features: []
+  node_categories: []
+  bipartite: false
+  since: null
+  until: null
+  time_format: null
+  decimal: null
+  placeholders:
+  - 'NULL'
+  - 'null'
+  - NaN
+  - nan
+  - N/A
+  - n/a
+  - '#N/A'
+  - \N
+  bad_rows: stop
+  separator: null
+  header: null
+  skip_lines: null
+  encoding: utf-8
+  memory_gb: 2.0
+  events: 100000
+  nodes: null
+  seed: 0
+model:
+  name: nef_tgn
+  factory: distgraph.models.nef_tgn.NefTgn
+  arguments: {}
+  snapshot: null
+  width: 4
+  time_code: thresholds
+  time_width: 4
+  message: identity
+  message_peer: state
+  aggregator: last
+  mean_over: 4
+  updater: gru
+  random_start: false
+  embedding: attention
+  layers: 1
+  neighbours: 10
+  heads: 2
+  statistics: true
+  statistics_window: 256
+  path_partners: 8
+  path_events: 16
+  decoder_input: embedding
+  decoder_layers: 2
+  retrieval_weight: 0.1
+  nef:
+    in_messages: true
+    in_embedding: false
+    in_decoder: true
+    walks: 2
+    hops: 2
+    bias: rank
+    decay: null
+    features: false
+    width: 4
+    encoder: mlp
+    pooling: mean
+  roland:
+    updates_all: false
+    layer: null
+    layer_arguments: {}
+    both_ways: true
+    reads_receiver: false
+    raw_edges: false
+    input_blocks: 0
+    norm: layer
+    ema_share: 0.5
+    mlp_layers: 2
+    attention_window: 10
+    decoder_width: null
+    pair_statistics: true
+protocol:
+  name: holdout
+  validation_share: 0.1
+  test_share: 0.1
+  validation_from: null
+  test_from: null
+  node_mask: 0.0
+  edge_mask: 0.0
+  inductive: false
+  masking: text
+  rank_validation: false
+  first_test_step: null
+  both_ways: false
+train:
+  epochs: 2
+  patience: 5
+  batch_size: 20
+  batch_seconds: null
+  max_steps: null
+  refit: false
+  share: 1.0
+  optimizer: adam
+  learning_rate: 0.02
+  weight_decay: 0.0
+  precision: 32
+  negatives: 1
+  averaging: 0.99
+  historical_share: 0.04
+  any_source: false
+  snapshot_steps: 3
+  snapshot_patience: null
+  restart: false
+  meta: null
+eval:
+  enabled: true
+  ranked_events: 5
+  ranked_negatives: 5
+cluster:
+  name: local
+  address: null
+  trainers: 1
+  samplers: null
+  threads: null
+  device: cpu
+  cuda_graphs: true
+  placement: auto
+  wait_seconds: 60
+  timeout_seconds: 900
+  restarts: 3
+memory:
+  placement: auto
+  precision: 32
+checkpoint:
+  every_seconds: 300.0
+  every_steps: 5
+  keep: 2
