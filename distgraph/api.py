@@ -23,6 +23,7 @@ from distgraph.cluster.ray_job import inside_ray_job, lasting_path, readable_pat
 from distgraph.cluster.threads import spin_briefly
 from distgraph.config.bench import ON_ANY_CLUSTER, BenchConfig
 from distgraph.config.compose import compose, validate
+from distgraph.config.ignored import refuse_ignored
 from distgraph.config.ingest import IngestConfig
 from distgraph.config.report import ReportConfig
 from distgraph.config.run import RunConfig, new_run_name
@@ -82,6 +83,7 @@ def train(
         (varied, compose(RunConfig, "train", given | varied, config_dir))
         for varied in variations(given, multirun, config_dir)
     ]
+    refuse_ignored(given | runs[0][0], [config for _, config in runs])
     spin_briefly()
     from distgraph.jobs.sweep import sweep
     from distgraph.jobs.train import train as run

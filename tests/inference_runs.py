@@ -27,7 +27,8 @@ FAMILIES = {
 
 
 def options_of(family):
-    common = {"train.epochs": 3, "train.batch_size": 32, "train.learning_rate": 0.02}
+    common = {"train.batch_size": 32, "train.learning_rate": 0.02}
+    common |= {} if family in ("roland_live", "roland_paper") else {"train.epochs": 3}
     return SMALL | common | {"eval.ranked_events": 20} | FAMILIES[family]
 
 

@@ -13,7 +13,7 @@ from distgraph.memory import table
 from distgraph.run_folder import RunFolder
 from distgraph.training import checkpoints, session
 from distgraph.training.learner import Learner
-from graphs import ROLANDS, SMALL, file_of, habitual_events
+from graphs import ROLANDS, SMALL, config_of, file_of, habitual_events
 
 # Instants and snapshots take several steps, so a checkpoint can fall inside one.
 EVENTS = [(src, dst, at // 45 * 4) for src, dst, at in habitual_events(900, nodes=30)]
@@ -38,6 +38,8 @@ def run(tmp_path):
 
     def train(name, options=None, quiet=True):
         given = BASE | {"data.path": path, "store": tmp_path / "store"} | (options or {})
+        if config_of(given).protocol.by_snapshot:
+            del given["train.epochs"]
         return distgraph.train(given, out=tmp_path / name, quiet=quiet)
 
     return train

@@ -17,12 +17,13 @@ from distgraph.training.learner import Learner
 from graphs import ROLANDS, SMALL, config_of, file_of, habitual_events, random_events, store_of
 
 BASE = SMALL | {"model": "roland", "model.snapshot": 100, "eval.ranked_negatives": 20}
-BASE |= {"train.snapshot_steps": 3}
 
 
 @pytest.fixture
 def run(tmp_path):
     def train(name, events=None, **options):
+        if options.get("protocol") != "holdout":
+            options.setdefault("train.snapshot_steps", 3)
         path = file_of(tmp_path, events or habitual_events(1000))
         return distgraph.train(
             BASE | {"data.path": path} | options, out=tmp_path / name, quiet=True
@@ -218,3 +219,24 @@ def test_ages_are_coded_by_the_snapshots_length_when_times_are_dates(tmp_path):
     events = [(s, d, f"2024-03-{1 + at // 30:02}") for s, d, at in random_events(750, 9)]
     scales = draw_up(store_of(tmp_path, events), config_of({"model": "roland"})).course.scales
     assert scales.shortest_age < 86_400 < 100 * 86_400 < scales.longest_age
+
+
+@pytest.mark.parametrize(
+    ("options", "key"),
+    [
+        ({"model": "roland"}, "train.epochs"),
+        ({"model": "roland", "protocol": "fixed"}, "train.patience"),
+        ({"model": "roland", "protocol": "holdout"}, "train.meta"),
+        ({"model": "tgn"}, "train.snapshot_steps"),
+    ],
+)
+def test_an_option_that_the_protocol_ignores_is_refused(tmp_path, options, key):
+    with pytest.raises(distgraph.DistgraphError, match=f"{key} has no effect under protocol="):
+        distgraph.train(options | {key: 1}, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_option_may_suit_only_some_runs_of_a_sweep(tmp_path):
+    options = SMALL | {"data.path": file_of(tmp_path, habitual_events(300)), "train.epochs": 1}
+    swept = distgraph.train(options, model="tgn,roland", multirun=True, out=tmp_path / "runs")
+    assert [run["metrics"]["protocol"]["name"] for run in swept["runs"]] == ["holdout", "live"]
