@@ -11,7 +11,7 @@ import yaml
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.options import flattened
-from distgraph.store.location import Location, flush, locked, without_credentials
+from distgraph.store.location import Location, absolute, flush, locked, without_credentials
 from distgraph.store.store import Store
 
 FORMAT_VERSION = 2
@@ -35,12 +35,11 @@ _FREE_ON_RESUME = ("train.epochs", "train.patience", "train.max_steps", "train.l
 
 @dataclass(frozen=True)
 class RunFolder:
-    url: str  # absolute if local, since Ray's workers have other working directories
+    url: str
 
     @classmethod
     def at(cls, out: str) -> Self:
-        location = Location.of(out)
-        return cls(location.path if location.is_local else out.rstrip("/"))
+        return cls(absolute(out).rstrip("/"))
 
     def __truediv__(self, name: str) -> str:
         return f"{self.url}/{name}"
@@ -49,9 +48,7 @@ class RunFolder:
         return without_credentials(self.url)
 
     def has(self, name: str) -> bool:
-        file = Location.of(self / name)
-        with file.explaining_failure("look for it"):
-            return bool(file.fs.exists(file.path))
+        return Location.of(self / name).exists()
 
     def read(self, name: str) -> bytes:
         file = Location.of(self / name)

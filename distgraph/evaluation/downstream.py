@@ -6,30 +6,25 @@ import numpy as np
 
 from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.node_labels import class_metrics
-from distgraph.extras import optional_module
+from distgraph.evaluation.trees import fit_trees
 
 _TREES = 200
-_SETTINGS = {
-    "learning_rate": 0.05,
-    "num_leaves": 15,
-    "feature_fraction": 0.5,
-    "lambda_l2": 10.0,
-    "deterministic": True,
-    "force_col_wise": True,
-    "verbosity": -1,
-}
 _CALIBRATION_GROUPS = 10
 
 
 class Classifier:
     def __init__(self, inputs: np.ndarray, labels: np.ndarray, classes: int, seed: int) -> None:
-        lightgbm = optional_module("lightgbm")
         kind: dict[str, Any] = {"objective": "multiclass", "num_class": classes}
-        kind = {"objective": "binary"} if classes == 2 else kind
-        # The default of 20 accounts to a leaf would let a small set grow no tree at all.
-        leaf = {"min_data_in_leaf": min(20, max(1, len(labels) // 20)), "seed": seed}
-        data = lightgbm.Dataset(inputs, labels)
-        self._booster = lightgbm.train(_SETTINGS | kind | leaf, data, _TREES)
+        self._booster = fit_trees(
+            inputs,
+            labels,
+            _TREES,
+            learning_rate=0.05,
+            # The default of 20 accounts to a leaf would let a small set grow no tree at all.
+            min_data_in_leaf=min(20, max(1, len(labels) // 20)),
+            seed=seed,
+            **(kind if classes > 2 else {}),
+        )
         self._classes = classes
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from distgraph.inference.outputs import ROWS_PER_BATCH, batches, ids_of
+from distgraph.inference.columns import batches, ids_of
 from distgraph.sampling.accounts import event_counts, receives_first
 from distgraph.store.listing import UNKNOWN, Listing
 from distgraph.store.store import Store
@@ -19,6 +19,15 @@ class Accounts(NamedTuple):
 
     def take(self, which: Any) -> "Accounts":
         return Accounts(self.node[which], self.ids.take(which), self.known[which])
+
+
+def chosen_accounts(
+    store: Store, listing: Listing | None, time: int, senders_only: bool = False
+) -> tuple[Iterator[Accounts], int]:
+    """Return those listed, or else all known ones, and at most how many they are."""
+    if listing is None:
+        return known_accounts(store, time, senders_only), store.index.node_count
+    return listed_accounts(store, listing, "src", time, not senders_only), len(listing.table)
 
 
 def listed_accounts(
@@ -40,8 +49,8 @@ def listed_accounts(
 def known_accounts(store: Store, time: int, senders_only: bool = False) -> Iterator[Accounts]:
     """In a bipartite store, `senders_only` leaves the recipients' side out."""
     index = store.index
-    for start in range(0, index.node_count, ROWS_PER_BATCH):
-        node = np.arange(start, min(start + ROWS_PER_BATCH, index.node_count))
+    for rows in batches(index.node_count):
+        node = np.arange(*rows.indices(index.node_count))
         node = node[event_counts(index.histories, node, time) > 0]
         if senders_only and store.manifest.bipartite:
             node = node[~receives_first(index.histories, node)]

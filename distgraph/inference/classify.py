@@ -1,6 +1,7 @@
 """Learns accounts' labels from their embeddings and plain aggregates, and scores every account."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from distgraph.config.use import ClassifyConfig
 from distgraph.evaluation.downstream import Classifier, cross_validate, folds_of, out_of_time
 from distgraph.evaluation.metrics import Metrics
 from distgraph.inference.accounts import known_accounts
+from distgraph.inference.destination import Destination
 from distgraph.inference.oracle import Oracle
-from distgraph.inference.outputs import Destination
 from distgraph.sampling.accounts import AGGREGATES, aggregates
 
 _INPUTS = {
@@ -30,6 +31,17 @@ class Labels:
     time: np.ndarray  # int64 [n]: its account is described by the events before this
     classes: list[str]
     dated: bool
+
+    def latest_of(self, nodes: np.ndarray) -> np.ndarray:
+        """Return each node's latest label, as a place among the n, or -1 if it has none."""
+        order, ascending = self._by_node
+        at = np.searchsorted(ascending, nodes, side="right") - 1
+        return np.where(ascending[at] == nodes, order[at], -1)
+
+    @cached_property
+    def _by_node(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(self.node, kind="stable")
+        return order, self.node[order]
 
 
 def classify(
@@ -63,7 +75,7 @@ def classify(
 
 
 def _describe(oracle: Oracle, nodes: np.ndarray) -> np.ndarray:
-    index = oracle.engine.programme.course.index
+    index = oracle.index
     plain = aggregates(index.histories, index.numbers, nodes, oracle.time)
     # Trees see only order, and a logarithm keeps a sum of wei within float32.
     plain = (np.sign(plain) * np.log1p(np.abs(plain))).astype(np.float32)
@@ -100,9 +112,8 @@ def _out_of_time(inputs: np.ndarray, labels: Labels, config: ClassifyConfig) -> 
 def _score_columns(
     nodes: np.ndarray, scores: np.ndarray, labels: Labels, unseen: np.ndarray
 ) -> dict[str, Any]:
-    order = np.argsort(labels.node, kind="stable")
-    latest = order[np.searchsorted(labels.node[order], nodes, side="right") - 1]
-    labelled = labels.node[latest] == nodes
+    latest = labels.latest_of(nodes)
+    labelled = latest >= 0
     if not labels.dated:  # the classifier has seen these very inputs with their answers
         scores[labelled] = unseen[latest[labelled]]
     names = pa.array(labels.classes)

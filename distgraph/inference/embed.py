@@ -5,22 +5,20 @@ from time import perf_counter
 import numpy as np
 
 from distgraph.evaluation.metrics import Metrics
-from distgraph.inference.accounts import known_accounts, listed_accounts
+from distgraph.inference.accounts import chosen_accounts
+from distgraph.inference.columns import vectors_of
+from distgraph.inference.destination import Destination
 from distgraph.inference.oracle import Oracle
-from distgraph.inference.outputs import Destination, vectors_of
 from distgraph.sampling.accounts import receives_first
 from distgraph.store.listing import Listing
 
 
-def embed(oracle: Oracle, time: int, listing: Listing | None, out: Destination) -> Metrics:
+def write_embeddings(
+    oracle: Oracle, time: int, listing: Listing | None, out: Destination
+) -> Metrics:
     store, engine = oracle.trained.store, oracle.engine
     oracle.advance_to(time)
-    total = store.index.node_count if listing is None else len(listing.table)
-    parts = (
-        known_accounts(store, time)
-        if listing is None
-        else listed_accounts(store, listing, "src", time, either_side=True)
-    )
+    parts, total = chosen_accounts(store, listing, time)
     rows, unknown, started = 0, 0, perf_counter()
     with out.opened(engine.group.leads) as write:
         for accounts in parts:
@@ -32,7 +30,7 @@ def embed(oracle: Oracle, time: int, listing: Listing | None, out: Destination) 
             if listing is not None:
                 columns["known"] = accounts.known
             if store.manifest.bipartite:
-                receives = receives_first(engine.programme.course.index.histories, accounts.node)
+                receives = receives_first(oracle.index.histories, accounts.node)
                 columns["side"] = np.where(receives, "dst", "src")
             write(columns)
             rows, unknown = rows + len(accounts.node), unknown + int((~accounts.known).sum())

@@ -8,15 +8,9 @@ import numpy as np
 from distgraph.evaluation.boards import PooledBoard, Scored, Total, contenders
 from distgraph.evaluation.metrics import BINS, Metrics, bin_of, of_histogram
 from distgraph.evaluation.programme import Exam
+from distgraph.inference.columns import ROWS_PER_BATCH, ids_of, probability, times_of
+from distgraph.inference.destination import Destination, Write
 from distgraph.inference.oracle import Oracle
-from distgraph.inference.outputs import (
-    ROWS_PER_BATCH,
-    Destination,
-    Write,
-    ids_of,
-    probability,
-    times_of,
-)
 from distgraph.sampling.candidates import NEGATIVE, POSITIVE
 from distgraph.sampling.course import ALL, Pass
 from distgraph.sampling.scales import training_nodes

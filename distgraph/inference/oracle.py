@@ -9,6 +9,7 @@ import numpy as np
 
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Exam
+from distgraph.inference.columns import batches
 from distgraph.inference.trained import Trained
 from distgraph.inference.versions import Memory, folder_of
 from distgraph.run_folder import WEIGHTS
@@ -25,6 +26,7 @@ _REMEDY = "Copy the run again."
 class Oracle:
     def __init__(self, engine: Engine, trained: Trained) -> None:
         self.engine, self.trained, self.time = engine, trained, 0
+        self.index = engine.programme.course.index  # with the strangers, if there are any
         self.loaded: Memory | None = None
         self.unread = ["pending"]  # only training reads it, and it is most of a row
         self._steps_taken: int | None = None
@@ -65,7 +67,7 @@ class Oracle:
 
     def described(self, nodes: np.ndarray) -> np.ndarray:
         """Return what users get as embeddings: the model's, and then each node's surroundings."""
-        group, index = self.engine.group, self.engine.programme.course.index
+        group, index = self.engine.group, self.index
         own = nodes[group.share(len(nodes))]
         with ThreadPoolExecutor(1) as beside:
             around = beside.submit(surroundings, index.histories, index.numbers, own, self.time)
@@ -89,11 +91,9 @@ class Oracle:
         return np.concatenate([self.engine.group.gather(finite(output)) for output in outputs])
 
     def _questions(self, size: int, src: np.ndarray, dst: np.ndarray | None) -> Iterator[Question]:
-        size *= self.engine.group.size
-        for start in range(0, max(1, len(src)), size):
-            part = slice(start, start + size)
+        for rows in batches(len(src), size * self.engine.group.size):
             yield Question(
-                next(self._serial), self.time, src[part], dst if dst is None else dst[part]
+                next(self._serial), self.time, src[rows], None if dst is None else dst[rows]
             )
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from distgraph.extras import optional_module
-from distgraph.inference.outputs import batches
+from distgraph.evaluation.trees import fit_trees
+from distgraph.inference.columns import batches
 from distgraph.sampling.accounts import event_counts
 from distgraph.sampling.course import Course
 from distgraph.sampling.meetings import last_payments
@@ -19,33 +19,22 @@ from distgraph.sampling.suggestions import Suggestions
 _PERIODS, _SENDERS, _EVENTS_PER_SENDER = 6, 1000, 20  # each period overlaps the next by half
 _CANDIDATES, _UNPAID_SHARE, _FEWEST_PAID = 50, 0.25, 200
 _TREES = 100
-_SETTINGS = {
-    "objective": "binary",
-    "num_leaves": 15,
-    "min_data_in_leaf": 50,
-    "lambda_l2": 10.0,
-    "feature_fraction": 0.5,
-    "max_bin": 63,
-    "deterministic": True,
-    "force_col_wise": True,
-    "verbosity": -1,
-}
 _MODEL_WEIGHT = 0.2
 _PAIRS_AT_ONCE = 16_384
 
 
 class Outlook:
     def __init__(self, course: Course, time: int, horizon: str | None) -> None:
-        """`horizon` is a share of the events, or a number of ticks. None leaves the model alone."""
+        """`horizon` is as the option gives it. None leaves the model's scores alone."""
         self._index, self._time, self._trees = course.index, time, None
         generator = np.random.default_rng(course.seed)
-        periods = _earlier_periods(course.index.time, time, horizon) if horizon else []
+        periods = _earlier_periods(course, time, horizon) if horizon else []
         examples = [_examples(course, *period, generator) for period in periods]
         if sum(paid.sum() for _, paid, _ in examples) >= _FEWEST_PAID:
-            lightgbm = optional_module("lightgbm")
             features, paid, weight = map(np.concatenate, zip(*examples, strict=True))
-            data = lightgbm.Dataset(features, paid, weight=weight)
-            self._trees = lightgbm.train(_SETTINGS | {"seed": course.seed}, data, _TREES)
+            self._trees = fit_trees(
+                features, paid, _TREES, weight, min_data_in_leaf=50, max_bin=63, seed=course.seed
+            )
 
     @property
     def is_fitted(self) -> bool:
@@ -64,14 +53,17 @@ class Outlook:
         return np.concatenate(parts) + _MODEL_WEIGHT * next_event
 
 
-def _earlier_periods(times: np.ndarray, now: int, horizon: str) -> list[tuple[int, int]]:
+def _earlier_periods(course: Course, now: int, horizon: str) -> list[tuple[int, int]]:
     """Return starts and ends, none after `now`."""
-    times, back = times[: np.searchsorted(times, now)], np.arange(_PERIODS + 2) / 2
+    times = course.index.time[: np.searchsorted(course.index.time, now)]
+    back = np.arange(_PERIODS + 2) / 2
     if horizon.endswith("%"):
         events = (len(times) * (1 - back[1:] * float(horizon[:-1]) / 100)).astype(int)
         marks = [now, *times[events.clip(0, len(times) - 1)].tolist()]
     else:
-        marks = [now - int(step * int(horizon)) for step in back]
+        seconds = float(horizon.removesuffix("d")) * (86_400 if horizon.endswith("d") else 1)
+        ticks = round(seconds / course.scales.seconds_per_tick)
+        marks = [now - int(step * ticks) for step in back]
     periods = zip(marks[2:], marks, strict=False)
     return [(start, end) for start, end in periods if times[0] < start < end]
 

@@ -4,23 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from distgraph.config.use import PredictConfig
 from distgraph.evaluation.metrics import Metrics
-from distgraph.inference.accounts import Accounts, known_accounts, listed_accounts
+from distgraph.inference.accounts import Accounts, chosen_accounts, listed_accounts
+from distgraph.inference.columns import batches, ids_of, probability
+from distgraph.inference.destination import Destination
+from distgraph.inference.evidence import evidence
 from distgraph.inference.oracle import Oracle
 from distgraph.inference.outlook import Outlook
-from distgraph.inference.outputs import Destination, batches, ids_of, probability, times_of
 from distgraph.inference.shortlist import Shortlist
-from distgraph.sampling.accounts import payments, shared_partners
-from distgraph.sampling.neighbours import NO_NODE
-from distgraph.sampling.overlap import circles
-from distgraph.sampling.sampler import distinct_queries
 from distgraph.store.listing import Listing
 
 _PAIRS_AT_ONCE = 1 << 18
-_EVIDENCE_EVENTS, _EXAMPLES, _EVIDENCE_AT_ONCE = 256, 3, 4096
 
 
 def score_pairs(
@@ -50,10 +46,10 @@ def top_counterparties(
     outlook = _outlook(oracle, config.horizon)
     size = max(config.candidates, 2 * config.top_k)
     shortlist = Shortlist(oracle, size, config.searched_nodes, config.new_only)
-    total = store.index.node_count if listing is None else len(listing.table)
+    parts, total = chosen_accounts(store, listing, time, senders_only=True)
     done = rows = unknown = 0
     with out.opened(engine.group.leads) as write:
-        for sources in _sources(oracle, listing, max(1, _PAIRS_AT_ONCE // size)):
+        for sources in _in_groups(parts, max(1, _PAIRS_AT_ONCE // size)):
             engine.progress.advance("Predicting", done, total)
             place, dst = shortlist.of(sources.node)
             logits = _logits(oracle, outlook, sources.node[place], dst)
@@ -68,14 +64,10 @@ def top_counterparties(
 
 
 def _outlook(oracle: Oracle, horizon: str | None) -> Outlook:
-    course, given = oracle.engine.programme.course, horizon
-    if horizon and not horizon.endswith("%"):
-        seconds = float(horizon.removesuffix("d")) * (86_400 if horizon.endswith("d") else 1)
-        horizon = str(round(seconds / course.scales.seconds_per_tick))
-    outlook = Outlook(course, oracle.time, horizon)
-    if given and not outlook.is_fitted:
+    outlook = Outlook(oracle.engine.programme.course, oracle.time, horizon)
+    if horizon and not outlook.is_fitted:
         oracle.engine.progress.say(
-            f"Too little history to learn horizon={given} from, so score is next_event_score."
+            f"Too little history to learn horizon={horizon} from, so score is next_event_score."
         )
     return outlook
 
@@ -88,16 +80,10 @@ def _logits(oracle: Oracle, outlook: Outlook, src: np.ndarray, dst: np.ndarray) 
     return np.column_stack([within_horizon, next_event])
 
 
-def _sources(oracle: Oracle, listing: Listing | None, size: int) -> Iterator[Accounts]:
-    store, time = oracle.trained.store, oracle.time
-    parts = (
-        known_accounts(store, time, senders_only=True)
-        if listing is None
-        else listed_accounts(store, listing, "src", time)
-    )
+def _in_groups(parts: Iterator[Accounts], size: int) -> Iterator[Accounts]:
     for part in parts:
         for rows in batches(len(part.node), size):
-            yield part.take(np.arange(len(part.node))[rows])
+            yield part.take(np.arange(*rows.indices(len(part.node))))
 
 
 def _best(
@@ -112,29 +98,11 @@ def _best(
 def _results(
     oracle: Oracle, src: Accounts, dst: Accounts, logits: np.ndarray, **more: np.ndarray
 ) -> dict[str, Any]:
-    store, histories = oracle.trained.store, oracle.engine.programme.course.index.histories
-    paid, paid_back, last = payments(histories, src.node, dst.node, oracle.time).T
-    shared = []
-    for rows in batches(len(logits), _EVIDENCE_AT_ONCE):
-        now = np.full_like(src.node[rows], oracle.time)
-        node, now, ends = distinct_queries(src.node[rows], dst.node[rows], now)
-        around = circles(histories, node, now, _EVIDENCE_EVENTS, 0, 0)
-        shared.append(shared_partners(around, ends, _EXAMPLES))
-    counts, examples = map(np.concatenate, zip(*shared, strict=True))
-    offsets = np.append(0, counts.clip(max=_EXAMPLES).cumsum()).astype(np.int32)
     return {
         "src": src.ids,
         "dst": dst.ids,
         "score": probability(logits[:, 0]),
         **more,
         "next_event_score": probability(logits[:, 1]),
-        "src_known": src.known,
-        "dst_known": dst.known,
-        "past_payments": paid,
-        "last_payment": times_of(store, last),
-        "payments_back": paid_back,
-        "shared_counterparties": counts,
-        "shared_examples": pa.ListArray.from_arrays(
-            offsets, ids_of(store, examples[examples != NO_NODE])
-        ),
+        **evidence(oracle, src, dst),
     }

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from distgraph.extras import optional_module
+from distgraph.inference.columns import batches
 from distgraph.inference.oracle import Oracle
-from distgraph.inference.outputs import batches
 from distgraph.sampling.distinct import distinct
 from distgraph.sampling.suggestions import Suggestions
 

@@ -16,15 +16,15 @@ from distgraph.config.use import UseConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Exam, Programme, most_pairs
 from distgraph.inference.timeline import Timeline
-from distgraph.inference.versions import Memory, Version, folder_of, read_versions
-from distgraph.run_folder import CONFIG, METRICS, ORIGIN, SCALES, STORE, RunFolder
+from distgraph.inference.versions import Memory, Version, finished_versions, folder_of
+from distgraph.run_folder import CONFIG, SCALES, STORE, RunFolder
 from distgraph.sampling.candidates import CandidateSource
 from distgraph.sampling.course import ALL, Course, Pass, Stream
 from distgraph.sampling.scales import Scales
 from distgraph.store.generations import latest_manifest
 from distgraph.store.location import Location
 from distgraph.store.store import Store
-from distgraph.training.engine import build_model, model_class
+from distgraph.training.engine import model_class
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Trained:
     @classmethod
     def open(cls, use: UseConfig) -> Self:
         folder = RunFolder.at(use.run)
-        versions = _finished_versions(folder)
+        versions = finished_versions(folder)
         if use.version and use.version > len(versions):
             raise DistgraphError(f"{folder} has versions 1 to {len(versions)}, not {use.version}.")
         versions = versions[: use.version]
@@ -62,8 +62,9 @@ class Trained:
         return Timeline(self.store, self.config, self.version.cadence)
 
     @property
-    def learns(self) -> bool:
-        return any(w.requires_grad for w in build_model(self.programme().course).parameters())
+    def is_up_to_date(self) -> bool:
+        """Whether the version has saved memory, and the store holds nothing more."""
+        return bool(self.version.memory) and self.store.generation == self.version.store_generation
 
     def on(self, store: Store) -> Self:
         return replace(self, store=store)
@@ -135,17 +136,6 @@ class Trained:
             "store_fingerprint": self.store.manifest.fingerprint,
             **{f"{name}_fingerprint": fingerprint for name, fingerprint in inputs.items()},
         }
-
-
-def _finished_versions(folder: RunFolder) -> list[Version]:
-    if not folder.has(ORIGIN):
-        raise DistgraphError(f"{folder} is no run. Set run to the out of `distgraph train`.")
-    folder.require_known_format()
-    if versions := read_versions(folder):
-        return versions
-    if folder.has(METRICS):
-        raise DistgraphError(f"{folder} holds a run for each seed. Set run to one of its seed-N.")
-    raise DistgraphError(f"{folder} has not finished. Repeat its train command to resume it.")
 
 
 def _saved_config(folder: RunFolder) -> RunConfig:

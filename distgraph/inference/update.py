@@ -16,13 +16,19 @@ SOURCE = "training"
 
 
 def update(oracle: Oracle, learning_rate: float | None) -> Metrics:
-    """With a `learning_rate`, first train on every event that the weights have not learnt from."""
+    """With a `learning_rate`, first train on every event that the weights have not learnt from.
+
+    Returns nothing if there is no version to make.
+    """
     trained, engine = oracle.trained, oracle.engine
+    if not engine.learns and trained.is_up_to_date:
+        return {}
     timeline, group, name = trained.timeline, engine.group, folder_of(trained.version.number + 1)
     oracle.unread = []  # the new version must have whole rows
-    closed, history, base = timeline.closed_steps(), History(), None
+    closed, base = timeline.closed_steps(), None
+    learning_rate = learning_rate if engine.learns else None
     if learning_rate:
-        history = _fine_tune(oracle, learning_rate)
+        _fine_tune(oracle, learning_rate)
         if group.leads:
             write_tensors(trained.folder, f"{name}/{WEIGHTS}", engine.model.state_dict())
         # Memory must belong to the new weights, as in training's closing replay.
@@ -42,21 +48,19 @@ def update(oracle: Oracle, learning_rate: float | None) -> Metrics:
         changed_rows=base.changed_rows + rows if base else 0,
         position=timeline.position(closed),
     )
-    return {"memory": memory, "steps": len(history.losses)}
+    return {"memory": memory, "fine_tuned": bool(learning_rate)}
 
 
-def _fine_tune(oracle: Oracle, learning_rate: float) -> History:
-    trained, engine, history = oracle.trained, oracle.engine, History()
+def _fine_tune(oracle: Oracle, learning_rate: float) -> None:
+    trained, engine = oracle.trained, oracle.engine
     steps = trained.timeline.steps
-    first = trained.first_unlearnt()
-    begin = steps.holding(first)
+    begin = steps.holding(trained.first_unlearnt())
     oracle.advance(begin)
     options = trained.config.train.model_copy(update={"learning_rate": learning_rate})
     learner = Learner(engine.model, options, engine.group)
     part = Pass(ALL, range(begin, len(steps.first_time)), SOURCE, epoch=1)
-    history.record(engine.train(part, learner, "Fine-tuning"))
+    History().record(engine.train(part, learner, "Fine-tuning"))  # stops at a loss of NaN
     learner.load(learner.average)
-    return history
 
 
 def _written_since(timeline: Timeline, step: int) -> int:

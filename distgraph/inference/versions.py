@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from distgraph.errors import DistgraphError
 from distgraph.inference.timeline import Cadence, Position
-from distgraph.run_folder import VERSIONS, WEIGHTS, RunFolder
+from distgraph.run_folder import METRICS, ORIGIN, VERSIONS, WEIGHTS, RunFolder
 from distgraph.store.integrity import checksum_of_bytes
 from distgraph.store.store import Store
 
@@ -63,7 +63,18 @@ def folder_of(version: int) -> str:
     return f"{VERSIONS}/{version}"
 
 
-def read_versions(folder: RunFolder) -> list[Version]:
+def finished_versions(folder: RunFolder) -> list[Version]:
+    if not folder.has(ORIGIN):
+        raise DistgraphError(f"{folder} is no run. Set run to the out of `distgraph train`.")
+    folder.require_known_format()
+    if versions := _read_versions(folder):
+        return versions
+    if folder.has(METRICS):
+        raise DistgraphError(f"{folder} holds a run for each seed. Set run to one of its seed-N.")
+    raise DistgraphError(f"{folder} has not finished. Repeat its train command to resume it.")
+
+
+def _read_versions(folder: RunFolder) -> list[Version]:
     versions: list[Version] = []
     while folder.has(name := f"{folder_of(len(versions) + 1)}/{_RECORD}"):
         try:

@@ -1,6 +1,7 @@
 """The jobs that answer from a trained run at one time: embed and predict."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import torch
 
@@ -8,37 +9,41 @@ from distgraph.config.use import EmbedConfig, PredictConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 from distgraph.extras import require
-from distgraph.inference import embed as embedding
+from distgraph.inference.destination import Destination
+from distgraph.inference.embed import write_embeddings
 from distgraph.inference.predict import score_pairs, top_counterparties
 from distgraph.inference.trained import Trained
-from distgraph.jobs.use import consult, result_file
+from distgraph.jobs.use import consult
 from distgraph.progress import Progress
-from distgraph.store.listing import read_listing
-from distgraph.store.location import Location
+from distgraph.store.listing import ColumnOptions, read_listing
 
 
 def embed(config: EmbedConfig, progress: Progress) -> Metrics:
-    if config.cluster.name == "local" and not config.cluster.threads:
+    if config.cluster.name == "local":
         # With no gradients to compute, sampling is half of the work.
-        cluster = config.cluster.model_copy(
-            update={"threads": max(1, torch.get_num_threads() // 2)}
-        )
+        threads = config.cluster.threads_among(torch.get_num_threads() // 2, trainers=1)
+        cluster = config.cluster.model_copy(update={"threads": threads})
         config = config.model_copy(update={"cluster": cluster})
-    return _answer(config, progress, embedding.embed, "nodes", {"node": config.node})
+    return _answer(config, progress, write_embeddings, "nodes", {"node": config.node})
 
 
 def predict(config: PredictConfig, progress: Progress) -> Metrics:
     require(*["faiss"] * (not config.pairs), *["lightgbm"] * bool(config.horizon))
     if config.pairs:
-        return _answer(
-            config, progress, score_pairs, "pairs", {"src": config.src, "dst": config.dst}, config
-        )
-    return _answer(config, progress, top_counterparties, "nodes", {"node": config.node}, config)
+        task = partial(score_pairs, config=config)
+        return _answer(config, progress, task, "pairs", {"src": config.src, "dst": config.dst})
+    task = partial(top_counterparties, config=config)
+    return _answer(config, progress, task, "nodes", {"node": config.node})
 
 
 def _answer(
-    config: EmbedConfig, progress: Progress, task: Any, option: str, columns: Any, *more: Any
+    config: EmbedConfig,
+    progress: Progress,
+    task: Callable[..., Metrics],
+    option: str,
+    columns: ColumnOptions,
 ) -> Metrics:
+    """`option` is the one that may name a file of accounts or pairs, with these `columns`."""
     trained = Trained.open(config)
     store, time = trained.store, trained.moment(config.at)
     if time <= store.index.time[0]:
@@ -49,14 +54,18 @@ def _answer(
         listing = read_listing(store, option, url, columns)
         inputs[option] = listing.fingerprint
     provenance = trained.provenance(time, **inputs)
-    out = result_file(config.out, provenance)
+    out = Destination.at(config.out, provenance)
     if time < trained.version.weights.learnt_before:
         progress.say(f"Note: the weights learnt from events until {provenance['learnt_before']}.")
+
     programme = trained.programme(strangers=bool(listing and listing.has_unknown))
-    counts = consult(trained, programme, progress, task, time, listing, out, *more)
-    line = f"Wrote {counts['rows']:,} rows to {Location.of(out.url)}"
+    task = partial(task, time=time, listing=listing, out=out)
+    counts = consult(trained, programme, progress, task)
+    out.require_written()
+
+    line = f"Wrote {counts['rows']:,} rows to {out}"
     line += f", from version {provenance['version']} as of {provenance['as_of']}"
     if counts["unknown"]:
         line += f"; {counts['unknown']:,} listed have an id without history, and are flagged"
     progress.say(line)
-    return provenance | counts | {"out": str(Location.of(out.url))}
+    return provenance | counts | {"out": str(out)}

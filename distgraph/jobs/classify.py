@@ -1,6 +1,7 @@
 """Reads labels, checks that the run may be used for them, and has them classified."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,9 @@ from distgraph.evaluation.metrics import Metrics
 from distgraph.extras import optional_module
 from distgraph.inference import classify as classifying
 from distgraph.inference.classify import Labels
+from distgraph.inference.destination import Destination
 from distgraph.inference.trained import Trained
-from distgraph.jobs.use import SCORES, consult, result_file, result_folder
+from distgraph.jobs.use import SCORES, consult, result_folder
 from distgraph.progress import Progress
 from distgraph.reporting.results import classification_summary
 from distgraph.run_folder import METRICS
@@ -34,16 +36,10 @@ def classify(config: ClassifyConfig, progress: Progress) -> Metrics:
     labels, left_out = _usable_labels(trained, listing.table, now, config)
 
     provenance = trained.provenance(now, labels=listing.fingerprint)
-    results = consult(
-        trained,
-        trained.programme(revisits=labels.dated),
-        progress,
-        classifying.classify,
-        labels,
-        now,
-        result_file(folder / SCORES, provenance),
-        config,
-    )
+    out = Destination.at(folder / SCORES, provenance)
+    task = partial(classifying.classify, labels=labels, now=now, out=out, config=config)
+    results = consult(trained, trained.programme(revisits=labels.dated), progress, task)
+    out.require_written()
     if "from" in (later := results.get("out_of_time", {})):
         later["from"] = store.format_time(later["from"])
     counts = dict(zip(labels.classes, np.bincount(labels.label).tolist(), strict=True))
@@ -127,10 +123,10 @@ def _classes(labels: list[str], config: ClassifyConfig) -> tuple[list[str], np.n
     classes = sorted(counts, key=lambda name: (len(name) * name.isdecimal(), name))
     positive = config.labels.positive
     if len(classes) == 2:
-        usual = next((name for name in ("1", "true", "yes") if name in classes), rarest)
-        positive = (
-            usual if positive is None else positive if positive in classes else positive.lower()
-        )
+        if positive is None:
+            positive = next((name for name in ("1", "true", "yes") if name in classes), rarest)
+        elif positive not in classes:  # True and Yes were read in lower case
+            positive = positive.lower()
         classes.sort(key=lambda name: name == positive)
     if positive is not None and (len(classes) > 2 or positive not in classes):
         raise DistgraphError(f"labels.positive must be one of two classes, and they are {classes}.")

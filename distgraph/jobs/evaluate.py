@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from distgraph.errors import DistgraphError
 from distgraph.evaluation.holdout import final_candidates
 from distgraph.evaluation.metrics import Metrics
 from distgraph.inference import evaluate as backtest
+from distgraph.inference.destination import Destination
 from distgraph.inference.trained import Trained
-from distgraph.jobs.use import SCORES, consult, result_file, result_folder
+from distgraph.jobs.use import SCORES, consult, result_folder
 from distgraph.progress import Progress
 from distgraph.reporting.results import evaluation_summary
 from distgraph.run_folder import METRICS, RunFolder
@@ -32,15 +34,11 @@ def evaluate(config: EvaluateConfig, progress: Progress) -> Metrics:
         trained, time = trained.on(store), store.index.time
         provenance = trained.provenance(int(time[-1]) + 1)
         source = final_candidates(trained.config, len(time), len(time) - first)
-        scores = consult(
-            trained,
-            trained.programme({backtest.SOURCE: source}),
-            progress,
-            backtest.evaluate,
-            first,
-            _period_starts(config.period, store, first),
-            result_file(folder / SCORES, provenance),
-        )
+        starts = _period_starts(config.period, store, first)
+        out = Destination.at(folder / SCORES, provenance)
+        task = partial(backtest.evaluate, first=first, starts=starts, out=out)
+        scores = consult(trained, trained.programme({backtest.SOURCE: source}), progress, task)
+        out.require_written()
         since = store.format_time(int(time[first]))
     metrics = {"job": "evaluate", **provenance, "since": since, **scores, "out": str(folder)}
     folder.write_json(METRICS, metrics)
@@ -102,7 +100,8 @@ def _period_starts(period: str, store: Store, first: int) -> np.ndarray:
         )
         fitting = (name for name, length in lengths.items() if days // length in _AUTO_PERIODS)
         period = next(fitting, "10%")
-    starts = cut_snapshots(settled(period, time, scale, True), time, scale, "period").start
+    rule = settled(period, time, scale, by_calendar=True)
+    starts = cut_snapshots(rule, time, scale, "period").start
     if len(starts) > _MOST_PERIODS:
         raise DistgraphError(f"period={period} makes over {_MOST_PERIODS:,}. Choose a longer one.")
     return starts

@@ -1,12 +1,14 @@
 """Appends new events to a run's store, and makes the run's next version."""
 
+from functools import partial
+
 from distgraph.config.use import UpdateConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.programme import training_candidates
 from distgraph.inference import update as updating
 from distgraph.inference.trained import Trained
-from distgraph.inference.versions import Version, Weights, folder_of
+from distgraph.inference.versions import Version, Weights, finished_versions, folder_of
 from distgraph.jobs.use import consult
 from distgraph.progress import Progress
 from distgraph.run_folder import RunFolder
@@ -16,8 +18,9 @@ from distgraph.store.store import Store
 
 
 def update(config: UpdateConfig, progress: Progress) -> Metrics:
-    Trained.open(config)  # taking the folder would create it
-    with RunFolder.at(config.run).sole_use():
+    folder = RunFolder.at(config.run)
+    finished_versions(folder)  # taking a folder that is no run would create it
+    with folder.sole_use():
         trained = Trained.open(config.model_copy(update={"version": None}))
         if config.version not in (None, trained.version.number):
             raise DistgraphError(
@@ -49,21 +52,20 @@ def update(config: UpdateConfig, progress: Progress) -> Metrics:
 def next_version(trained: Trained, learning_rate: float | None, progress: Progress) -> Version:
     """Return the latest version as it is, if there is nothing to add, learn or save."""
     latest, index = trained.version, trained.store.index
-    end = int(index.time[-1]) + 1
-    if trained.first_unlearnt() == index.event_count or not trained.learns:
+    if trained.first_unlearnt() == index.event_count:
         learning_rate = None
-    if trained.store.generation == latest.store_generation and latest.memory and not learning_rate:
+    if trained.is_up_to_date and not learning_rate:
         return latest
 
     number = latest.number + 1
     trained.folder.remove(folder_of(number))  # what a killed update left
     sources = {updating.SOURCE: training_candidates(trained.config, index.event_count)}
-    result = consult(trained, trained.programme(sources), progress, updating.update, learning_rate)
-    weights = (
-        Weights.saved_in(trained.folder, number, trained.store, end, end)
-        if learning_rate
-        else latest.weights
-    )
+    task = partial(updating.update, learning_rate=learning_rate)
+    if not (result := consult(trained, trained.programme(sources), progress, task)):
+        return latest
+    weights, end = latest.weights, int(index.time[-1]) + 1
+    if result["fine_tuned"]:
+        weights = Weights.saved_in(trained.folder, number, trained.store, end, end)
     version = updating.new_version(number, trained.timeline, weights, result["memory"])
     version.save(trained.folder)
     return version

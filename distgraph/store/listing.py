@@ -29,7 +29,7 @@ _LABEL = f"""CASE
     WHEN lower(label::VARCHAR) IN ('true', 'false', 'yes', 'no') THEN lower(label::VARCHAR)
     ELSE regexp_replace(label::VARCHAR, '^(-?\\d+)\\.0$', '\\1') END"""
 
-Columns = Mapping[str, tuple[str, ...] | None]  # by option, such as `labels.node`
+ColumnOptions = Mapping[str, tuple[str, ...] | None]  # by option, such as `labels.node`
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class _NoHeader(Exception):
 
 
 def read_listing(
-    store: Store, option: str, url: str, columns: Columns, time_format: str | None = None
+    store: Store, option: str, url: str, columns: ColumnOptions, time_format: str | None = None
 ) -> Listing:
     files = find_files(url, Location.of(store.url), option)
 
@@ -77,7 +77,7 @@ def read_listing(
         raise DistgraphError(own.replace("data.time_format", "labels.time_format")) from None
 
 
-def _roles(table: Table, columns: Columns, header: bool) -> Roles:
+def _roles(table: Table, columns: ColumnOptions, header: bool) -> Roles:
     found = {}
     for option, given in columns.items():
         role = option.rpartition(".")[2]

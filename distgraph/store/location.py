@@ -63,6 +63,10 @@ class Location:
             return self.path
         return without_credentials(self.fs.unstrip_protocol(self.path))
 
+    def exists(self) -> bool:
+        with self.explaining_failure("look for it"):
+            return bool(self.fs.exists(self.path))
+
     def make_parent(self) -> None:
         if "s3" not in self.fs.protocol:  # S3 has no folders, and would create a mistyped bucket
             self.fs.makedirs(self.path.rpartition("/")[0], exist_ok=True)
@@ -89,6 +93,12 @@ class Location:
             raise DistgraphError(
                 without_credentials(f"{self}: cannot {action}: {reason}.")
             ) from None
+
+
+def absolute(url: str | os.PathLike[str]) -> str:
+    """Return a name for the place that holds in any working directory, as Ray's workers need."""
+    location = Location.of(url)
+    return location.path if location.is_local else os.fspath(url)
 
 
 def cache_folder(name: str) -> Path:

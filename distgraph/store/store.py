@@ -15,7 +15,7 @@ from distgraph.errors import DistgraphError
 from distgraph.store.generations import read_manifest
 from distgraph.store.index import TemporalIndex
 from distgraph.store.integrity import describe_file, difference, require_sound, sound_path
-from distgraph.store.location import Location
+from distgraph.store.location import Location, absolute
 from distgraph.store.manifest import ARRAY_TYPES, NODES, Manifest
 from distgraph.store.mapped_files import map_joined
 from distgraph.store.tail import cached_tail
@@ -23,14 +23,13 @@ from distgraph.store.tail import cached_tail
 
 @dataclass(frozen=True)
 class Store:
-    url: str  # absolute if local, so that it holds in any working directory
+    url: str
     manifest: Manifest
 
     @classmethod
     def open(cls, url: str | os.PathLike[str], generation: int | None = None) -> Self:
         """Open the latest generation, or the one given. Later appends do not change it."""
-        root = Location.of(url)
-        return cls(root.path if root.is_local else os.fspath(url), read_manifest(root, generation))
+        return cls(absolute(url), read_manifest(Location.of(url), generation))
 
     @property
     def generation(self) -> int:
@@ -117,10 +116,8 @@ class Store:
             }
             for name, expected in files.items():
                 file, found = root / name, None
-                with suppress(FileNotFoundError):
-                    size = sizes.get(file.path) or file.fs.size(
-                        file.path
-                    )  # a web server lists none
+                with suppress(FileNotFoundError):  # a web server lists no sizes
+                    size = sizes.get(file.path) or file.fs.size(file.path)
                     found = expected.model_copy(update={"size": size})
                 if found == expected and read_all:
                     found = describe_file(file)

@@ -158,3 +158,12 @@ def test_neither_a_newer_node_table_nor_a_mistyped_year_changes_the_past(tmp_pat
         )
     assert run.update(file_of(tmp_path, [("a", "d", "2024-04-01")]), data=today).version == 2
     assert_same_embeddings(run.embed(at="2024-03-10"), before)
+
+
+def test_a_model_without_weights_has_nothing_to_fine_tune(tmp_path):
+    data = {"path": events_file(tmp_path, FIRST)}
+    distgraph.train(model="edgebank", data=data, out=tmp_path / "run", quiet=True)
+    run = distgraph.Run(tmp_path / "run")
+    assert run.update(finetune=True).version == 1
+    assert run.update(events_file(tmp_path, LATER), finetune=True).version == 2
+    assert record(run, 2)["weights"] == record(run, 1)["weights"]

@@ -1,24 +1,21 @@
-"""Streams a job's rows to Parquet or CSV, under the user's own ids and times."""
+"""Streams a job's rows to a Parquet or CSV file, which records where they came from."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from distgraph.sampling.meetings import NEVER
+from distgraph.errors import DistgraphError
 from distgraph.store.integrity import describe_file
-from distgraph.store.location import Location
-from distgraph.store.store import Store
+from distgraph.store.location import Location, absolute
 
 METADATA_KEY = b"distgraph"
-ROWS_PER_BATCH = 1 << 17  # ids are looked up a batch at a time
 
 # What a spreadsheet would run as a formula, or turn into another number or a date.
 _NOT_KEPT = r"^[=+\-@\t\r\n']|^[\d\s.,:/%$()eE+-]*\d[\d\s.,:/%$()eE+-]*$"
@@ -32,21 +29,40 @@ class Destination:
     url: str
     provenance: dict[str, Any]
 
+    @classmethod
+    def at(cls, out: str, provenance: dict[str, Any]) -> Self:
+        destination = cls(absolute(out), provenance)
+        if file := destination._file_in_the_way():
+            raise DistgraphError(
+                f"{file} exists, and is not as distgraph wrote it. Choose another out."
+            )
+        return destination
+
+    def __str__(self) -> str:
+        return str(Location.of(self.url))
+
+    def require_written(self) -> None:
+        if not Location.of(self.url).exists():
+            raise DistgraphError(
+                f"{self} was written on a trainer's machine, and cannot be seen from here. "
+                "Set out to a shared folder or a URL."
+            )
+
     @property
     def is_csv(self) -> bool:
         return self.url.lower().endswith(".csv")
 
-    def file_in_the_way(self) -> Location | None:
+    def _file_in_the_way(self) -> Location | None:
         """Only an earlier output may be replaced, and a CSV only as it was written."""
         file, record = Location.of(self.url), Location.of(f"{self.url}.json")
         with file.explaining_failure("look at it"):
             known: list[str] = []
-            if self.is_csv and record.fs.exists(record.path):
+            if self.is_csv and record.exists():
                 try:
                     known = json.loads(record.fs.cat_file(record.path))["checksums"]
                 except (ValueError, KeyError, TypeError):
                     return record
-            if not file.fs.exists(file.path):
+            if not file.exists():
                 return None
             if self.is_csv:
                 return None if describe_file(file).checksum in known else file
@@ -68,16 +84,17 @@ class Destination:
                 with ExitStack() as stack:
                     yield self._writer(stack, stack.enter_context(file.fs.open(draft.path, "wb")))
                 if self.is_csv:
-                    # The old file's too, in case the job dies before replacing it.
-                    both = (one for one in (draft, file) if one.fs.exists(one.path))
-                    record = self.provenance | {
-                        "checksums": [describe_file(f).checksum for f in both]
-                    }
-                    file.fs.pipe_file(f"{file.path}.json", json.dumps(record, indent=2).encode())
+                    self._write_record(draft, file)
                 draft.move_to(file)
             finally:
                 with suppress(OSError):
                     file.fs.rm_file(draft.path)
+
+    def _write_record(self, draft: Location, file: Location) -> None:
+        """It has the old file's checksum too, in case the job dies before replacing that."""
+        checksums = [describe_file(one).checksum for one in (draft, file) if one.exists()]
+        record = json.dumps(self.provenance | {"checksums": checksums}, indent=2)
+        file.fs.pipe_file(f"{file.path}.json", record.encode())
 
     def _writer(self, stack: ExitStack, stream: Any) -> Write:
         writer = None
@@ -98,32 +115,6 @@ def _parquet_writer(stream: Any, schema: pa.Schema) -> pq.ParquetWriter:
     """A dictionary or statistics of a vector's floats would take longer than computing them."""
     plain = [field.name for field in schema if not pa.types.is_nested(field.type)]
     return pq.ParquetWriter(stream, schema, use_dictionary=plain, write_statistics=plain)
-
-
-def batches(count: int, size: int = ROWS_PER_BATCH) -> Iterator[slice]:
-    """At least one, so that an empty result still has its columns."""
-    return (slice(start, start + size) for start in range(0, max(1, count), size))
-
-
-def ids_of(store: Store, nodes: np.ndarray) -> pa.Array:
-    return pa.array(store.account_ids(nodes), pa.string())
-
-
-def times_of(store: Store, ticks: np.ndarray) -> pa.Array:
-    """NEVER becomes null."""
-    scale, never = store.manifest.time, ticks == NEVER
-    if scale.ticks_per_second:
-        return pa.array(ticks, pa.timestamp(scale.unit, "UTC"), mask=never)
-    return pa.array(ticks / 10**scale.decimals if scale.decimals else ticks, mask=never)
-
-
-def vectors_of(embeddings: np.ndarray) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings.shape[1])
-
-
-def probability(logits: np.ndarray) -> np.ndarray:
-    """In double precision, where high scores stay apart."""
-    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
