@@ -4,15 +4,19 @@ from typing import Any
 
 from distgraph.bench.capacity import estimate_capacity
 from distgraph.bench.jobs import measure_jobs
+from distgraph.bench.race import race
 from distgraph.bench.scale import measure_scale
 from distgraph.bench.scaling import sweep_scaling
 from distgraph.bench.snapshots import measure_snapshots
 from distgraph.bench.throughput import compare_throughput
+from distgraph.bench.walks import compare_walks
 from distgraph.config.bench import BenchConfig
 from distgraph.progress import Progress
 
 _SUITES = {
     "throughput": compare_throughput,
+    "race": race,
+    "walks": compare_walks,
     "scale": measure_scale,
     "snapshots": measure_snapshots,
     "jobs": measure_jobs,

@@ -56,7 +56,7 @@ def local_engine(
 
     try:
         with torch_threads(
-            cluster.threads_among(torch.get_num_threads(), 1, programme.course.has_small_steps)
+            cluster.threads_among(torch.get_num_threads(), 1, programme.course.sampling_share)
         ):
             yield Engine(config, programme, group, request, progress, stopping)
     finally:

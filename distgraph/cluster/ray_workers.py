@@ -85,9 +85,9 @@ def _work(crew: Crew) -> None:
                 "Set out to a shared folder or a URL."
             )
         programme, task = unpacked(ray.get(crew.job), f"Trainer {group.rank}")
-        small = programme.course.has_small_steps
+        share = programme.course.sampling_share
         torch.set_num_threads(
-            crew.config.cluster.threads_among(cores_of_this_node(), beside, small)
+            crew.config.cluster.threads_among(cores_of_this_node(), beside, share)
         )
         request = partial(_request, crew, relay, group.rank, cycle(range(len(crew.samplers))))
         result = task(Engine(crew.config, programme, group, request, relay, lambda: relay.stopping))

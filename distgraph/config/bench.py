@@ -1,14 +1,15 @@
 """The options of a benchmark."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from distgraph.config.run import ClusterOptions, new_run_name
 from distgraph.config.scaling import CapacityOptions, ScalingOptions
 from distgraph.options import Options, Text
-from distgraph.store.options import DataOptions
+from distgraph.store.options import DataOptions, as_list
 
+StreamModel = Literal["tgn", "nef_tgn", "nef_tgn_paper", "jodie", "dyrep"]
 ON_ANY_CLUSTER = ("scaling", "capacity")  # the other suites run in one process
 
 
@@ -60,12 +61,19 @@ class JobOptions(Options):
 
 
 class BenchConfig(Options):
-    suite: Literal["throughput", "scale", "snapshots", "jobs", "scaling", "capacity"] = "throughput"
-    """Beside PyG; large banks; ROLAND; each job; a sweep of sizes; an estimate for larger ones."""
+    suite: Literal[
+        "throughput", "race", "walks", "scale", "snapshots", "jobs", "scaling", "capacity"
+    ] = "throughput"
+    """throughput, race, walks: beside a peer. scale, snapshots, jobs; scaling, capacity."""
     out: Text = Field(default_factory=new_run_name)
     """The folder for bench.json. Default: runs/DATE-TIME."""
     store: Text | None = None
     """The store to measure on, or to ingest data.path into (scaling, capacity)."""
+    models: Annotated[tuple[StreamModel, ...], BeforeValidator(as_list), Field(min_length=1)] = (
+        "tgn",
+        "nef_tgn",
+    )
+    """The models to time beside PyG; nef_tgn_paper takes its authors' settings (throughput)."""
     batch_size: int = Field(200, gt=0, le=2**26)
     """Events in a step, for every contender."""
     rounds: PositiveInt = 5

@@ -157,10 +157,12 @@ class ClusterOptions(Options):
     def sampler_count(self) -> int:
         return self.samplers or 1
 
-    def threads_among(self, cores: int, trainers: int, small_steps: bool = False) -> int:
-        """Sampling is about a quarter of the work, so on a small machine it gets no core apart."""
-        cores = 1 if small_steps else cores
-        return self.threads or max(1, (cores - min(self.sampler_count, cores // 4)) // trainers)
+    def threads_among(self, cores: int, trainers: int, sampling_share: float) -> int:
+        """Samplers get cores apart, up to their share of the work."""
+        apart = (
+            cores if sampling_share == 1 else min(self.sampler_count, int(cores * sampling_share))
+        )
+        return self.threads or max(1, (cores - apart) // trainers)
 
     @model_validator(mode="after")
     def _check_launcher(self) -> Self:

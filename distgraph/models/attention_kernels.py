@@ -16,7 +16,7 @@ from torch import Tensor
 import distgraph.store.kernel_cache  # noqa: F401
 from distgraph.models.layers import Lookup
 
-_NODES_WORTH_A_THREAD = 1000
+_NODES_WORTH_A_THREAD = 200
 _HELPERS = ThreadPoolExecutor(thread_name_prefix="attention")
 
 # Sums may be reordered, so that they vectorise. A NaN still spreads, so that it is reported.

@@ -48,11 +48,13 @@ class Course:
         return replace(index, offsets=_two_more(index.offsets), tail=tail)
 
     @property
-    def has_small_steps(self) -> bool:
-        """Whether its snapshots are so small that more threads would only wait for each other."""
+    def sampling_share(self) -> float:
+        """Roughly, of a step's work. With 1, a trainer's threads would only wait for each other."""
+        if not self.model.snapshot:
+            return 0.5 if self.model.statistics else 0.25
         bounds = self.streams[ALL].steps.bounds
-        in_blocks = self.model.snapshot and not self.model.roland.updates_all
-        return bool(in_blocks and bounds[-1] < _SMALL_STEP * np.count_nonzero(np.diff(bounds)))
+        small = bounds[-1] < _SMALL_STEP * np.count_nonzero(np.diff(bounds))
+        return 1 if small and not self.model.roland.updates_all else 0.25
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}  # not the index
