@@ -5,7 +5,8 @@ import pkgutil
 import pytest
 
 import distgraph
-from distgraph.bench import jobs, snapshots
+from distgraph.bench import jobs, race, snapshots
+from graphs import file_of, habitual_events
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +14,7 @@ def _in_this_process(monkeypatch):
     def measure(function, folder, progress, **arguments):
         return pkgutil.resolve_name(function)(progress=progress, **arguments) | {"private_gb": 0}
 
-    for suite in (jobs, snapshots):
+    for suite in (jobs, race, snapshots):
         monkeypatch.setattr(suite, "measure", measure)
 
 
@@ -34,3 +35,18 @@ def test_the_jobs_suite_runs_each_job(tmp_path):
     results = distgraph.benchmark(suite="jobs", jobs=sizes, out=tmp_path)["results"]
     assert [results[name]["items"] for name in ("evaluate", "update", "predict")] == [10, 10, 7]
     assert results["embed"]["items"] >= 100
+
+
+def test_the_race_ends_at_the_first_epoch_that_passes_the_peer(tmp_path):
+    data = {"path": file_of(tmp_path, habitual_events(600, nodes=20))}
+    report = distgraph.benchmark(suite="race", data=data, batch_size=100, out=tmp_path / "bench")
+    peer, ours = report["results"].values()
+    assert 0.4 < peer["ap"] <= ours["ap"]
+    assert report["times_sooner"] == peer["seconds"] / ours["seconds"]
+
+
+def test_the_walks_suite_counts_the_hops_that_were_taken(tmp_path):
+    """Both events share an instant, so no walk has a second hop."""
+    data = {"path": file_of(tmp_path, [(0, 1, 0), (1, 2, 0)])}
+    report = distgraph.benchmark(suite="walks", data=data, rounds=1, out=tmp_path / "bench")
+    assert report["results"]["distgraph"]["mean_hops"] == 1

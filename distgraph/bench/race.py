@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from distgraph.bench.fresh_process import measure
-from distgraph.bench.machine import describe_machine, require_peer
+from distgraph.bench.machine import describe_machine
 from distgraph.cluster.local import local_device
 from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
 from distgraph.config.run import RunConfig
 from distgraph.evaluation.protocols import draw_up
+from distgraph.extras import require
 from distgraph.options import flattened
 from distgraph.progress import Progress
 from distgraph.run_folder import STORE, RunFolder
@@ -27,7 +28,7 @@ from distgraph.store.store import Store
 
 
 def race(config: BenchConfig, progress: Progress) -> dict[str, Any]:
-    require_peer()
+    require("torch_geometric", by="The peer")
     folder = RunFolder.at(config.out)
     given = config.model_dump(include={"data", "cluster"}, exclude_defaults=True)
     options = dict(flattened(given)) | {"train.batch_size": config.batch_size}
@@ -43,7 +44,10 @@ def race(config: BenchConfig, progress: Progress) -> dict[str, Any]:
                 break
 
     sooner = peer["seconds"] / ours["seconds"] if ours["ap"] >= peer["ap"] else None
-    report = {"results": {"pyg_tgn": peer, run.model.name: ours}, "times_sooner": sooner}
+    report: dict[str, Any] = {
+        "results": {"pyg_tgn": peer, run.model.name: ours},
+        "times_sooner": sooner,
+    }
     for name, one in report["results"].items():
         progress.say(
             f"{name}: validation AP {one['ap']:.4f} at epoch {one['epoch']}, "

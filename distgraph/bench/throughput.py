@@ -42,7 +42,8 @@ def compare_throughput(config: BenchConfig, progress: Progress) -> dict[str, Any
     require("torch_geometric", by="The peer")
     folder = RunFolder.at(config.out)
     store = ingest(config.data, folder / STORE, progress)
-    contenders, flops, events = {}, {}, 0
+    contenders: dict[str, Contender] = {}
+    flops, events = {}, 0
     for model in config.models:
         options = {"model": model, "train.batch_size": config.batch_size}
         options |= _AUTHORS if model == "nef_tgn_paper" else {}
@@ -62,7 +63,7 @@ def compare_throughput(config: BenchConfig, progress: Progress) -> dict[str, Any
             rates[name].append(events / contender()[0])
 
     peer_rate = max(statistics.median(rates[name]) for name in peers)
-    results = {
+    results: dict[str, dict[str, Any]] = {
         name: {
             "events_per_second": statistics.median(rounds),
             "times_peer": statistics.median(rounds) / peer_rate,

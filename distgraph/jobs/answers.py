@@ -21,7 +21,7 @@ from distgraph.store.listing import ColumnOptions, read_listing
 def embed(config: EmbedConfig, progress: Progress) -> Metrics:
     if config.cluster.name == "local":
         # With no gradients to compute, sampling is half of the work.
-        threads = config.cluster.threads_among(torch.get_num_threads() // 2, trainers=1)
+        threads = config.cluster.threads_among(torch.get_num_threads(), 1, sampling_share=0.5)
         cluster = config.cluster.model_copy(update={"threads": threads})
         config = config.model_copy(update={"cluster": cluster})
     return _answer(config, progress, write_embeddings, "nodes", {"node": config.node})
