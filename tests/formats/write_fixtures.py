@@ -15,11 +15,11 @@ import distgraph
 from distgraph.run_folder import REPORT, RunFolder
 
 DAYS = ("first.csv", "appended.csv", "next.csv")  # the last is left for the tests to append
-_COMMON = {"model.width": 4, "model.time_width": 4, "train.batch_size": 20, "train.epochs": 2}
+_COMMON = {"model.width": 4, "model.time_width": 4, "train.batch_size": 20}
 _COMMON |= {"train.learning_rate": 0.02, "eval.ranked_events": 5, "eval.ranked_negatives": 5}
 _SAVED_AT = 5  # steps, which is within an epoch and a snapshot
 RUNS = {
-    "nef_tgn": {"model": "nef_tgn", "model.nef.width": 4, "model.nef.walks": 2},
+    "nef_tgn": {"model": "nef_tgn", "model.nef.width": 4, "model.nef.walks": 2, "train.epochs": 2},
     "roland": {"model": "roland", "model.snapshot": "50events"},
 }
 
