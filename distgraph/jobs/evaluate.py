@@ -19,7 +19,7 @@ from distgraph.progress import Progress
 from distgraph.reporting.results import evaluation_summary
 from distgraph.run_folder import METRICS, RunFolder
 from distgraph.sampling.snapshots import cut_snapshots, settled
-from distgraph.store.fork import fork
+from distgraph.store.fork import forked
 from distgraph.store.ingest import ingest
 from distgraph.store.options import DataOptions
 from distgraph.store.store import Store
@@ -53,12 +53,9 @@ def _with_new_events(
     if data == DataOptions():
         yield store
         return
-    scratch = f".store-{secrets.token_hex(4)}"
-    try:
-        fork(store, folder / scratch)
-        yield ingest(data, folder / scratch, progress, append=True)
-    finally:
-        folder.remove(scratch)
+    url = folder / f".store-{secrets.token_hex(4)}"
+    with forked(store, url):
+        yield ingest(data, url, progress, append=True)
 
 
 def _first_event(trained: Trained, store: Store, config: EvaluateConfig) -> int:

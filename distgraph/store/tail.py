@@ -18,9 +18,13 @@ _ARRAYS = ("offsets", "entries", "hub_payments")
 _LISTING = TypeAdapter(dict[str, StoredFile])
 
 
+def tail_folder(store: Location) -> Path:
+    return cache_folder(f"tail-{checksum_of_bytes(str(store).encode())}")
+
+
 def cached_tail(base: TemporalIndex, start: int, store: Location, fingerprint: str) -> Histories:
     """Return the tail for the events from `start` on. The cache keeps one for each store."""
-    folder = cache_folder(f"tail-{checksum_of_bytes(str(store).encode())}")
+    folder = tail_folder(store)
     listing = folder / f"{FORMAT_VERSION}-{fingerprint}-{start}.json"
     with Location.of(folder).explaining_failure("index the appended events"), locked(folder):
         if not _is_sound(listing):

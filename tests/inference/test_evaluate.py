@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import distgraph
+from distgraph.store.location import cache_folder
 from graphs import file_of
 from inference_runs import FIRST, LATER, columns
 
@@ -50,3 +51,10 @@ def test_a_late_event_joins_the_history_and_brings_no_stored_event_into_the_scor
     events = [("a1", "a2", 1000), ("a1", "a2", FIRST[-1][2]), *LATER]
     metrics = run.evaluate(file_of(tmp_path, events, **columns(events)), out=tmp_path / "out")
     assert metrics["test"]["events"] == 1 + len(LATER)
+
+
+def test_new_events_leave_nothing_in_the_machines_cache(copy_of, tmp_path):
+    run, few = copy_of("nef_tgn"), LATER[:50]  # so few that they are indexed as a tail
+    before = set(cache_folder("").glob("tail-*"))
+    run.evaluate(file_of(tmp_path, few, **columns(few)), out=tmp_path / "out")
+    assert set(cache_folder("").glob("tail-*")) == before
