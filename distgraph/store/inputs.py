@@ -85,8 +85,5 @@ def first_change(
 
 
 def sha256_of(file: Location) -> str:
-    digest = hashlib.sha256()
     with file.fs.open(file.path) as stream:
-        while block := stream.read(1 << 22):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -98,10 +98,6 @@ class Manifest(BaseModel, frozen=True):
     files: dict[str, StoredFile]
 
     @property
-    def earliest_added_time(self) -> int:
-        return self.sources[-1].earliest_time
-
-    @property
     def inputs(self) -> list[InputRecord]:
         return [record for source in self.sources for record in source.inputs]
 

@@ -21,7 +21,7 @@ from distgraph.store.parsing import EVENT, stage_events
 from distgraph.store.sql import open_session
 from distgraph.store.summary import describe_reading, describe_span
 from distgraph.store.tables import PARQUET_START
-from distgraph.store.text import blocks, decoded
+from distgraph.store.text import decoded, line_blocks
 
 SAMPLE_ROWS = 100_000
 _SAMPLE_FILES = 8
@@ -131,7 +131,7 @@ class _Sampler:
         text = decoded(raw, file.path, self._encoding, "surrogateescape")
         lines = quotes = 0
         with sample.open("w", encoding=self._encoding, errors="surrogateescape") as copy:
-            for block in blocks(text):
+            for block in line_blocks(text):
                 copy.write(block)
                 lines, quotes = lines + block.count("\n"), quotes + block.count('"')
                 # Not within a quoted value, which would look like a fault.

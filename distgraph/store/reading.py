@@ -6,7 +6,7 @@ from typing import Any
 
 from distgraph.progress import Progress
 from distgraph.store.cells import stage_cells
-from distgraph.store.features import Feature
+from distgraph.store.features import LABEL, Feature
 from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord
 from distgraph.store.options import DataOptions
@@ -28,6 +28,19 @@ class Reading:
     skipped: int
     inputs: list[InputRecord]
     settled: dict[str, Any]  # options that spell out what was detected, for later files
+
+    @property
+    def numbers(self) -> list[str]:
+        return [feature.name for feature in self.features if not feature.is_category]
+
+    @property
+    def categories(self) -> list[str]:
+        return [feature.name for feature in self.features if feature.is_category]
+
+    @property
+    def carried(self) -> list[Feature]:
+        """The features, and the label if there is one."""
+        return [*self.features, LABEL] if self.label else self.features
 
 
 def read_input(

@@ -29,7 +29,7 @@ def decoded(raw: IO[bytes], name: str, encoding: str, errors: str = "strict") ->
     return io.TextIOWrapper(decompress(raw) if decompress else raw, encoding, errors)
 
 
-def blocks(text: IO[str]) -> Iterator[str]:
+def line_blocks(text: IO[str]) -> Iterator[str]:
     """Yield whole lines, many at a time, with nothing left on those that held only spaces."""
     block = text.read(_BLOCK_CHARACTERS).lstrip("\ufeff")
     while block:
@@ -47,7 +47,7 @@ def file_blocks(path: Path, encoding: str, report: Report) -> Iterator[str]:
         # Bytes of another encoding are passed on, since DuckDB can name their row.
         text = decoded(raw, path.name, encoding, "surrogateescape")
         lines, size = 0, path.stat().st_size
-        for block in blocks(text):
+        for block in line_blocks(text):
             yield block
             lines += block.count("\n")
             report(lines, raw.tell() / size)

@@ -108,7 +108,7 @@ def test_late_events_take_their_place_and_no_node_changes_its_number(desk, first
     old_nodes = range(parent.index.node_count)
     assert store.account_ids(old_nodes) == parent.account_ids(old_nodes)
     manifest = store.manifest
-    assert (manifest.parent, manifest.earliest_added_time) == (2, first_late // 7)
+    assert (manifest.parent, manifest.sources[-1].earliest_time) == (2, first_late // 7)
     assert manifest.kept_events == (parent.index.time <= first_late // 7).sum()
 
 

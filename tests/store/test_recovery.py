@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from distgraph.errors import DistgraphError
-from distgraph.store import building, integrity, mapped_files, publishing, workspace
+from distgraph.store import building, indexing, integrity, mapped_files, publishing, workspace
 from distgraph.store.store import Store
 
 HEADER = "src,dst,time,amount,type\n"
@@ -71,7 +71,7 @@ def test_a_writer_killed_after_its_manifest_has_appended_once(desk):
 
 def test_a_disk_too_full_for_the_index_costs_only_that_stage(desk, monkeypatch):
     first, more = desk.load(TEXT), desk.write(MORE, "more.csv")
-    build = building.build_histories
+    build = indexing.build_histories
 
     def on_a_full_disk(*args):
         full = shutil.disk_usage(desk.folder)._replace(free=0)
@@ -79,7 +79,7 @@ def test_a_disk_too_full_for_the_index_costs_only_that_stage(desk, monkeypatch):
         build(*args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(building, "build_histories", on_a_full_disk)
+        patch.setattr(indexing, "build_histories", on_a_full_disk)
         with pytest.raises(DistgraphError, match="no space is left"):
             desk.append(first, more)
     assert Store.open(first.url).index.time.tolist() == [1, 2]
@@ -107,7 +107,7 @@ def test_work_is_not_resumed_for_input_that_has_changed(desk, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(building, "build_histories", interrupt)
+        patch.setattr(indexing, "build_histories", interrupt)
         desk.load(TEXT, store=desk.folder / "store")
     assert (desk.folder / "store/unfinished-ingest").exists()
     store = desk.load(TEXT.replace(",2,", ",3,"), store=desk.folder / "store")
