@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from distgraph import api
 from distgraph.errors import DistgraphError
 
-Place = str | os.PathLike[str]
+PathOrUrl = str | os.PathLike[str]
 Time = str | int | float | date
 Id = str | int | tuple[str | int, ...]  # a tuple if it spans columns
 Rows = Any  # a path, an Arrow table or a pandas frame
@@ -24,7 +24,7 @@ Rows = Any  # a path, an Arrow table or a pandas frame
 class Run:
     """Each method is the job of its name, and takes that job's further options as keywords."""
 
-    path: Place
+    path: PathOrUrl
     version: int | None = None
     quiet: bool = True
 
@@ -58,7 +58,7 @@ class Run:
             )
         return self._table(api.predict, pairs=pairs, at=at, **options)
 
-    def evaluate(self, events: Rows = None, *, out: Place, **options: Any) -> dict[str, Any]:
+    def evaluate(self, events: Rows = None, *, out: PathOrUrl, **options: Any) -> dict[str, Any]:
         """Test the frozen weights on later `events`, or on those held out."""
         return self._job(api.evaluate, {"data.path": events}, out=out, **options)
 
@@ -67,7 +67,7 @@ class Run:
         labels: Rows,
         *,
         label: str,
-        out: Place,
+        out: PathOrUrl,
         node: str | None = None,
         date: str | None = None,
         **options: Any,

@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from distgraph.cluster.local import local_engine
 from distgraph.config.compose import compose
 from distgraph.config.run import RunConfig
-from distgraph.evaluation.programme import Draft, Exam
+from distgraph.evaluation.draft import Draft
+from distgraph.evaluation.programme import Exam
 from distgraph.evaluation.protocols import draw_up
 from distgraph.progress import SILENT
 from distgraph.sampling.candidates import Candidates, ListedCandidates, Positives

@@ -4,7 +4,8 @@ import random
 
 import numpy as np
 
-from distgraph.evaluation.programme import Draft, Exam, Programme
+from distgraph.evaluation.draft import Draft
+from distgraph.evaluation.programme import Exam, Programme
 from distgraph.evaluation.published import (
     batched_exam,
     best_bank_quantile,
@@ -15,6 +16,7 @@ from distgraph.evaluation.published import (
     rule_metrics,
 )
 from distgraph.sampling.candidates import HISTORICAL, NEGATIVE, Candidates
+from distgraph.sampling.course import ALL
 from distgraph.store.store import Store
 
 _HOLD_OUT_SEED, _HELD_OUT_SHARE = 2020, 0.1
@@ -34,12 +36,10 @@ def dyglib(draft: Draft) -> Programme:
     has_new_node = ~np.isin(whole.src, seen) | ~np.isin(whole.dst, seen)
 
     # Memory takes in a stream's own events, while neighbours and walks see all earlier ones.
-    draft.add_stream("all")
+    draft.add_stream(ALL)
     main = draft.add_stream("main", training | (number >= train_end))
-    validating, testing = (
-        (train_end <= number) & (number < validation_end),
-        number >= validation_end,
-    )
+    testing = number >= validation_end
+    validating = (number >= train_end) & ~testing
     draft.add_stream("new validation", training | (validating & has_new_node))
     draft.add_stream("new test", training | validating | (testing & has_new_node))
 
@@ -62,18 +62,18 @@ def dyglib(draft: Draft) -> Programme:
 
     def new_node_exams(split: str) -> list[Exam]:
         stream = f"new {split}"
-        exams = draft.replay(stream, context="all")[: draft.SPLITS.index(split)]
+        exams = draft.replay(stream, context=ALL)[: draft.SPLITS.index(split)]
         return [
             *exams,
-            batched_exam(draft, stream, split, pairs(stream, split), "_new_nodes", "all"),
+            batched_exam(draft, stream, split, pairs(stream, split), "_new_nodes", ALL),
         ]
 
     listed = {split: pairs("main", split, historical=True) for split in _SEEDS}
-    main_exams = [batched_exam(draft, "main", split, listed[split], "", "all") for split in _SEEDS]
+    main_exams = [batched_exam(draft, "main", split, listed[split], "", ALL) for split in _SEEDS]
     closing = [
         [Exam(draft.part("main", "train")), *main_exams],
         *map(new_node_exams, _SEEDS),
-        draft.replay("all"),
+        draft.replay(ALL),
     ]
     recency = recency_scores(main, listed["test"], whole)
     facts = {
@@ -87,7 +87,7 @@ def dyglib(draft: Draft) -> Programme:
         "recency": rule_metrics(listed["test"], recency, NEGATIVE),
         "recency_historical": rule_metrics(listed["test"], recency, HISTORICAL),
     }
-    validation = batched_exam(draft, "main", "validation", pairs("main", "validation"), "", "all")
+    validation = batched_exam(draft, "main", "validation", pairs("main", "validation"), "", ALL)
     return draft.finish("main", validation, closing, facts)
 
 

@@ -4,26 +4,28 @@ from functools import partial
 
 from distgraph.config.run import RunConfig
 from distgraph.evaluation.boards import PooledBoard
-from distgraph.evaluation.programme import Draft, Exam, Programme
+from distgraph.evaluation.draft import Draft
+from distgraph.evaluation.programme import Exam, Programme
 from distgraph.sampling.candidates import EvaluationCandidates
+from distgraph.sampling.course import ALL
 from distgraph.sampling.scales import training_nodes
 
 
 def holdout(draft: Draft) -> Programme:
     config, index = draft.config, draft.store.index
     train_end, validation_end = draft.cuts
-    draft.add_stream("all")
+    draft.add_stream(ALL)
     known = training_nodes(index, train_end)
 
     def exam(split: str, candidates: EvaluationCandidates) -> Exam:
-        return Exam(draft.part("all", split, candidates), partial(PooledBoard, split, known))
+        return Exam(draft.part(ALL, split, candidates), partial(PooledBoard, split, known))
 
     validation = exam("validation", EvaluationCandidates(config.seed, validation_end))
-    tested = len(draft.events("all", "test"))
+    tested = len(draft.events(ALL, "test"))
     test = exam("test", final_candidates(config, index.event_count, tested))
-    closing = [[Exam(draft.part("all", "train")), validation, test]]
+    closing = [[Exam(draft.part(ALL, "train")), validation, test]]
     negatives = "one random destination an event, pooled"
-    return draft.finish("all", validation, closing, {"protocol": {"negatives": negatives}})
+    return draft.finish(ALL, validation, closing, {"protocol": {"negatives": negatives}})
 
 
 def final_candidates(config: RunConfig, pool_end: int, events: int) -> EvaluationCandidates:

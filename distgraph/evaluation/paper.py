@@ -3,7 +3,8 @@
 import numpy as np
 
 from distgraph.config.run import ProtocolOptions
-from distgraph.evaluation.programme import Draft, Exam, Programme
+from distgraph.evaluation.draft import Draft
+from distgraph.evaluation.programme import Exam, Programme
 from distgraph.evaluation.published import (
     batched_exam,
     best_bank_quantile,
@@ -11,13 +12,14 @@ from distgraph.evaluation.published import (
     random_negatives,
 )
 from distgraph.sampling.candidates import Candidates
+from distgraph.sampling.course import ALL
 from distgraph.store.index import TemporalIndex
 
 
 def paper(draft: Draft) -> Programme:
     protocol, generator = draft.config.protocol, np.random.default_rng(draft.config.seed)
     kept, hidden = masks(draft.store.index, draft.cuts[0], protocol, generator)
-    draft.add_stream("all")
+    draft.add_stream(ALL)
     stream = draft.add_stream("masked", kept)
 
     def negatives(split: str) -> Candidates:
@@ -37,7 +39,7 @@ def paper(draft: Draft) -> Programme:
         )
         for split, own in drawn.items()
     )
-    closing = [[Exam(draft.part("masked", "train")), validation, test], draft.replay("all")]
+    closing = [[Exam(draft.part("masked", "train")), validation, test], draft.replay(ALL)]
     facts = {
         "negatives": "one random destination an event, averaged over batches of 200",
         "hidden_nodes": int(hidden.sum()),
@@ -61,8 +63,7 @@ def masks(
     hidden = np.zeros(whole.node_count, bool)
     if by_text or protocol.inductive:
         active = np.union1d(whole.src[later], whole.dst[later])
-        hidden[generator.choice(active, int(protocol.node_mask * len(active)), replace=False)] = (
-            True
-        )
+        chosen = generator.choice(active, int(protocol.node_mask * len(active)), replace=False)
+        hidden[chosen] = True
     touches_hidden = hidden[whole.src] | hidden[whole.dst]
     return kept & ~(touches_hidden & ~(later & protocol.inductive)), hidden

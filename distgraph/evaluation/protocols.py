@@ -1,11 +1,12 @@
 """Picks the protocol that a run names."""
 
 from distgraph.config.run import RunConfig
+from distgraph.evaluation.draft import Draft
 from distgraph.evaluation.dyglib import dyglib
 from distgraph.evaluation.holdout import holdout
 from distgraph.evaluation.live import live
 from distgraph.evaluation.paper import paper
-from distgraph.evaluation.programme import Draft, Programme
+from distgraph.evaluation.programme import Programme
 from distgraph.evaluation.splits import split_cuts
 from distgraph.evaluation.tgb import tgb, tgb_cuts
 from distgraph.store.store import Store

@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from distgraph.evaluation.boards import BATCH, BatchedBoard, batch_average
-from distgraph.evaluation.programme import Draft, Exam
+from distgraph.evaluation.draft import Draft
+from distgraph.evaluation.programme import Exam
 from distgraph.sampling.candidates import (
     HISTORICAL,
     NEGATIVE,

@@ -8,9 +8,11 @@ import numpy as np
 from distgraph.config.run import ProtocolOptions
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.boards import Scored, Total, contenders
+from distgraph.evaluation.draft import Draft
 from distgraph.evaluation.metrics import Metrics
-from distgraph.evaluation.programme import Draft, Exam, Programme
+from distgraph.evaluation.programme import Exam, Programme
 from distgraph.sampling.candidates import POSITIVE, RANKED, Candidates, with_past
+from distgraph.sampling.course import ALL
 from distgraph.store.index import TemporalIndex
 from distgraph.store.manifest import Benchmark
 from distgraph.store.store import Store
@@ -28,14 +30,14 @@ def tgb_cuts(store: Store, protocol: ProtocolOptions) -> tuple[int, int]:
 def tgb(draft: Draft) -> Programme:
     name = _benchmark(draft.store).name
     py_tgb("utils.info")  # its absence should not wait for the first epoch's end
-    draft.add_stream("all")
+    draft.add_stream(ALL)
     validation, test = (
-        Exam(draft.part("all", split, TgbCandidates(draft.store)), partial(TgbBoard, split, name))
+        Exam(draft.part(ALL, split, TgbCandidates(draft.store)), partial(TgbBoard, split, name))
         for split in ("validation", "test")
     )
-    closing = [[Exam(draft.part("all", "train")), validation, test]]
+    closing = [[Exam(draft.part(ALL, "train")), validation, test]]
     facts = {"protocol": {"negatives": f"those that {name} lists for each event"}}
-    return draft.finish("all", validation, closing, facts, criterion="mrr")
+    return draft.finish(ALL, validation, closing, facts, criterion="mrr")
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,7 @@ def evaluate(oracle: Oracle, first: int, starts: np.ndarray, out: Destination) -
     oracle.advance(begin)
     with out.opened(engine.group.leads) as write:
         board = partial(_Backtest, oracle, first, starts, write)
-        part = Pass(ALL, range(begin, len(steps.first_time)), SOURCE)
+        part = Pass(ALL, steps.all[begin:], SOURCE)
         metrics: Metrics = engine.replay([Exam(part, board)], "Scoring")
     return metrics | {"periods": list(metrics["periods"].values())}
 

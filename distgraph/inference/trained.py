@@ -122,7 +122,7 @@ class Trained:
             staged=steps.staged or (revisits and not config.model.snapshot),
             strangers=strangers,
         )
-        everything = Pass(ALL, range(len(steps.first_time)))
+        everything = Pass(ALL, steps.all)
         return Programme(course, everything, Exam(everything), "ap", [])
 
     def provenance(self, time: int, **inputs: str) -> dict[str, Any]:

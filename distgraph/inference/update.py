@@ -58,7 +58,7 @@ def _fine_tune(oracle: Oracle, learning_rate: float) -> None:
     oracle.advance(begin)
     options = trained.config.train.model_copy(update={"learning_rate": learning_rate})
     learner = Learner(engine.model, options, engine.group)
-    part = Pass(ALL, range(begin, len(steps.first_time)), SOURCE, epoch=1)
+    part = Pass(ALL, steps.all[begin:], SOURCE, epoch=1)
     History().record(engine.train(part, learner, "Fine-tuning"))  # stops at a loss of NaN
     learner.load(learner.average)
 

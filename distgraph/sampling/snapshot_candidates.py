@@ -22,6 +22,7 @@ from distgraph.store.index import (
 )
 
 _ATTEMPTS = 32
+_SHORT_LIST = 16  # entries, which take less time to read than another list takes to find
 # So many consecutive events take their negatives from so many nodes, each of which costs a block.
 _EVENTS_PER_POOL, _POOL = 2048, 512
 
@@ -121,11 +122,13 @@ def _positions(histories: Histories, node: int, window: Window) -> range:
 def _is_edge(histories: Histories, labels: Labels, window: Window, src: int, dst: int) -> bool:
     node, other, ways, positions = dst, src, RECEIVED, _positions(histories, dst, window)
     # Either list holds the answer, and one of them may be a hub's.
-    if len(positions) > 16 and len(_positions(histories, src, window)) < len(positions):
+    if len(positions) > _SHORT_LIST and len(_positions(histories, src, window)) < len(positions):
         node, other, ways, positions = src, dst, SENT, _positions(histories, src, window)
+    if labels.ways & RECEIVED:
+        ways = SENT | RECEIVED
     for position in positions:
         entry = entry_at(histories, node, position)
-        if entry.neighbour == other and _is_label(labels, entry.link, ways | 3 * (labels.ways > 1)):
+        if entry.neighbour == other and _is_label(labels, entry.link, ways):
             return True
     return False
 

@@ -29,10 +29,8 @@ class SnapshotPlanner(Planner):
         assert steps.committed is not None
         now = int(steps.first_time[step])
         previous = Window(steps.start_before(now), now)
-        events, due = (
-            range(*steps.bounds[step : step + 2]),
-            range(*steps.committed[step : step + 2]),
-        )
+        events = range(*steps.bounds[step : step + 2])
+        due = range(*steps.committed[step : step + 2])
         if due:
             window = Window(steps.start_before(previous.since), previous.since)
             yield self._commit(part, window, due)

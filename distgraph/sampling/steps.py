@@ -24,6 +24,10 @@ class Steps:
         """int64 [S+1]: the events that the steps before each one hold or commit."""
         return self.bounds if self.committed is None else self.bounds + self.committed
 
+    @property
+    def all(self) -> range:
+        return range(len(self.first_time))
+
     def between(self, start: int, stop: int) -> range:
         """Return the steps that hold events `start` to `stop`, which must both be bounds."""
         first, last = np.searchsorted(self.bounds, (start, stop))
