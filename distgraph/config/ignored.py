@@ -25,6 +25,8 @@ _PROTOCOLS_THAT_READ = {
 
 def refuse_ignored(given: Mapping[str, Any], runs: Sequence[RunConfig]) -> None:
     """In a sweep, an option may suit only some of the runs."""
+    if given.keys() >= _PROTOCOLS_THAT_READ.keys():  # a run's config.yaml spells out every option
+        return
     protocols = {run.protocol.name for run in runs}
     for key, readers in _PROTOCOLS_THAT_READ.items():
         if given.get(key) is not None and protocols.isdisjoint(readers):
