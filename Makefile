@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Tests start hundreds of interpreters, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint format
+.PHONY: setup demo gpu test lint format
 
 setup: .venv/installed
 
@@ -19,6 +19,13 @@ demo: setup
 
 test: lint
 	$(BIN)/pytest --numprocesses=$(WORKERS)
+
+# Needs an environment with a CUDA build of torch; see docs/gpu.md.
+gpu:
+	$(PYTHON) -c 'import torch; torch.cuda.init()'
+	$(PYTHON) -m pytest --numprocesses=$(WORKERS) --dist=load tests/training/test_gpu.py
+	$(PYTHON) jobs/bench.py data.events=1000000 events=800000 batch_size=2000 rounds=3
+	$(PYTHON) jobs/train.py data.events=20000000 data.nodes=10000000 train.batch_size=8000 train.epochs=1
 
 lint: setup
 	$(BIN)/ruff check .

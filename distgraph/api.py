@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from distgraph.cluster.ray_job import inside_ray_job, lasting_path, readable_path
-from distgraph.cluster.threads import spin_briefly
+from distgraph.cluster.tuning import tune_torch
 from distgraph.config.bench import ON_ANY_CLUSTER, BenchConfig
 from distgraph.config.compose import compose, validate
 from distgraph.config.ignored import refuse_ignored
@@ -84,7 +84,7 @@ def train(
         for varied in variations(given, multirun, config_dir)
     ]
     refuse_ignored(given | runs[0][0], [config for _, config in runs])
-    spin_briefly()
+    tune_torch()
     from distgraph.jobs.sweep import sweep
     from distgraph.jobs.train import train as run
     from distgraph.store.spooling import spooled
@@ -114,6 +114,7 @@ def benchmark(
     if inside_ray_job() and (given.get("suite") in ON_ANY_CLUSTER or "scaling" in given):
         given.setdefault("cluster", "ray")
     config = compose(BenchConfig, "bench", given, config_dir)
+    tune_torch()
     from distgraph.bench.suites import run_suite
     from distgraph.store.spooling import spooled
 
@@ -170,7 +171,7 @@ def _use(
             write_table(table, given[key], key)
         config = validate(schema, given)
         progress = stack.enter_context(_progress(quiet))
-        spin_briefly()
+        tune_torch()
         if isinstance(config, EvaluateConfig | UpdateConfig):
             from distgraph.store.spooling import spooled
 

@@ -3,10 +3,10 @@ import os
 import pytest
 from hypothesis import settings
 
-from distgraph.cluster.threads import spin_briefly
+from distgraph.cluster.tuning import tune_torch
 from distgraph.store.location import cache_folder
 
-spin_briefly()  # before torch is imported: the test workers share the cores
+tune_torch()  # before torch is imported: the test workers share the cores
 # Tests get caches of their own, but the processes that they start should not compile anew.
 os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder("kernels")))
 

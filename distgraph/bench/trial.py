@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from distgraph.bench.fresh_process import measure
 from distgraph.bench.trial_tasks import short_run, whole_epoch
 from distgraph.cluster.launchers import launch
-from distgraph.cluster.threads import spin_briefly
+from distgraph.cluster.tuning import tune_torch
 from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
 from distgraph.config.run import RunConfig
@@ -75,7 +75,7 @@ def time_whole_epoch(
 def _in_fresh_process(
     run: RunConfig, store: Store, progress: Progress, stretches: dict[str, Any] | None
 ) -> Figures:
-    spin_briefly()
+    tune_torch()
     try:
         figures = measure(
             f"{__name__}:drive",

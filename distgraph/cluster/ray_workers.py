@@ -15,7 +15,7 @@ from pyarrow.fs import FSSpecHandler, PyFileSystem
 from distgraph.cluster.ray_relay import SILENT_SECONDS, Relay
 from distgraph.cluster.ray_resources import Allotment, cores_of_this_node
 from distgraph.cluster.ray_sampler import unpacked
-from distgraph.cluster.threads import spin_briefly
+from distgraph.cluster.tuning import tune_torch
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError, Stopped
 from distgraph.memory.group import Group
@@ -53,7 +53,7 @@ def train_with_ray(crew: Crew, allotment: Allotment, scratch: str) -> None:
         # mypy sees the classes of Ray Train 1, which are not those that run.
         run_config=ray.train.RunConfig(  # type: ignore[call-arg]
             name="distgraph",
-            worker_runtime_env={"env_vars": spin_briefly()},
+            worker_runtime_env={"env_vars": tune_torch()},
             storage_path=storage.path,
             storage_filesystem=PyFileSystem(FSSpecHandler(storage.fs)),
             failure_config=ray.train.FailureConfig(max_failures=cluster.restarts),

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from distgraph.config.model import NefOptions
 from distgraph.models.layers import Lookup
 from distgraph.sampling.overlap import CIRCLE_SIZES, OVERLAP_AGES, OVERLAP_COUNTS
 from distgraph.sampling.plan import Edges, Statistics
@@ -95,3 +96,8 @@ def node_code(scales: Scales, age_width: int = 32) -> StatisticsCode:
 
 def pair_code(scales: Scales, age_width: int = 32) -> StatisticsCode:
     return StatisticsCode(PAIR_COUNTS + OVERLAP_COUNTS, PAIR_AGES + OVERLAP_AGES, age_width, scales)
+
+
+def walk_feature_widths(nef: NefOptions, scales: Scales) -> tuple[int, int]:
+    """Of a hop's edge and of its node. Without features, an edge keeps its direction."""
+    return (scales.edge_width, scales.node_width) if nef.features else (2, 0)

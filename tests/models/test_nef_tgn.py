@@ -115,8 +115,12 @@ def test_attention_in_place_equals_the_tensor_form_and_its_gradient(nodes, threa
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
-def test_the_papers_nef_equals_its_equations_walk_by_walk(tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "pooling"), [("lstm", "mean"), ("mean", "mean"), ("mean", "attention")]
+)
+def test_the_papers_nef_equals_its_equations_walk_by_walk(tmp_path, kind, pooling):
     options = VARIANTS["nef_tgn_paper"] | {"model.nef.in_decoder": True, "model.nef.hops": 2}
+    options |= {"model.nef.encoder": kind, "model.nef.pooling": pooling}
     store = store_of(tmp_path, random_events(12, 6), amount=range(12))
     with engine_of(store, options) as engine:
         (plan,) = plans_of(engine, engine.programme.training)
@@ -131,11 +135,18 @@ def test_the_papers_nef_equals_its_equations_walk_by_walk(tmp_path):
         real, age, values, _ = (torch.cat([torch.zeros_like(hop[:1]), hop]) for hop in hops)
         anonymous = encoder.of_counts(walks.counts[pair, side, walk] / 4).sum(1)
         positions = torch.cat([anonymous, encoder.time_code(age), values], 1)[: 1 + real.sum()]
+        if kind == "mean":
+            return encoder.over_positions(positions.mean(0))
         return encoder.over_positions(positions)[1][0].flatten()
+
+    def pool(codes):
+        return (generator.attention(codes, codes, codes)[0] if generator.attention else codes).mean(
+            0
+        )
 
     assert len(walks.hops.real.sum(-1).unique()) == 3  # walks of every length
     expected = [
-        torch.stack([encode(pair, *which) for which in np.ndindex(2, 4)]).mean(0)
+        pool(torch.stack([encode(pair, *which) for which in np.ndindex(2, 4)]))
         for pair in range(len(walks.ends))
     ]
     torch.testing.assert_close(generator(walks), torch.stack(expected))
