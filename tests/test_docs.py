@@ -161,7 +161,7 @@ def test_the_demo_says_what_it_found_and_what_it_suggests_runs(checkout, capsys)
     main(arguments=[*words_of(demo), "data.events=2000"])
     (metrics,) = checkout.glob("runs/*/metrics.json")
     said, auc = capsys.readouterr().out, json.loads(metrics.read_text())["test"]["auc"]
-    assert f"above a random one {auc:.0%} of the time" in said
+    assert f"above a random one {auc:.1%} of the time" in said
     *on_the_run, on_a_file = map(words_of, re.findall(r": \S*distgraph (.*)", said))
     assert not parse(on_a_file)
     for arguments in on_the_run:

@@ -3,6 +3,7 @@
 import shlex
 import statistics
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 Table = list[list[str]]  # the first row is the header
@@ -122,21 +123,23 @@ def finding(metrics: dict[str, Any]) -> list[str]:
     if own is None or baseline is None:
         return []
     return [
-        f"In the test, it ranked the real recipient above a random one {own:.0%} of the time. "
-        f"Repeating the past ({BASELINE}) gets {baseline:.0%}."
+        f"In the test, it ranked a real payment above a random one {own:.1%} of the time.",
+        f"Repeating the past ({BASELINE}) gets {baseline:.1%}.",
     ]
 
 
 def next_steps(metrics: dict[str, Any], program: str) -> str:
-    run = shlex.quote(metrics["out"])
+    out = metrics["out"].removeprefix(f"{Path.cwd()}/")
+    run = shlex.quote(out)
     steps = {
-        "See the curves": f"open {metrics['out']}/report.html in a browser",
+        "See the curves": f"open {out}/report.html in a browser",
         "List whom each account may pay": f"{program} predict run={run} top_k=5 out=leads.csv",
         "Embed the accounts": f"{program} embed run={run} out=embeddings.parquet",
     }
     if metrics["synthetic"]:
         steps["Train on your own events"] = f"{program} train data.path=FILE.csv"
-    return "\n".join(["", *finding(metrics), *(f"{why}: {how}" for why, how in steps.items())])
+    lines = (f"  {why}: {how}" for why, how in steps.items())
+    return "\n".join(["", *finding(metrics), "Next:", *lines])
 
 
 def aligned(table: Table) -> str:
