@@ -24,7 +24,7 @@ def describe_reading(cells: Cells, parsed: Parsed) -> list[str]:
     lines = [
         f"Columns: {cells.name(roles.src)} -> {cells.name(roles.dst)} "
         f"at {cells.name(roles.time)} ({unit})",
-        f"Features: {_listed(features) or 'none'}",
+        f"Features: {_listed(features) or 'none; data.features names them'}",
     ]
     if unused:
         lines.append(f"Unused: {_listed(unused)}")
