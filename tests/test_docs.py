@@ -26,7 +26,7 @@ from manual import PAGES, ROOT, anchors_of, examples_of, job_in, prose_of, spans
 
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
 MAKEFILE, PAYMENTS = (ROOT / "Makefile").read_text(), "payments.csv"
-TOY = SMALL | {"train.max_steps": 2, "train.epochs": 1, "seeds": 1, "eval.ranked_events": 10}
+TOY = SMALL | {"train.max_steps": 2, "seeds": 1, "eval.ranked_events": 10}
 OUT_OF_REACH = re.compile(r"://|cuda|=gpu|=tgbl|^bench$|^--help$")
 PLACEHOLDER = re.compile(r"…|(^|=)[A-Z][A-Z_]*\b")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

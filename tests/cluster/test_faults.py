@@ -49,6 +49,7 @@ class Cluster:
             "RAY_health_check_period_ms": "1000",
             "RAY_health_check_timeout_ms": "3000",
             "RAY_health_check_failure_threshold": "3",
+            "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # and 2 s for each turn of a restart
             "GLOO_SOCKET_IFNAME": "eth0",
             "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_ENDPOINT_URL": f"http://{HEAD}:9000",
