@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from hosts import AS_ROOT, JOIN_USER, hold
+from hosts import AS_ROOT, JOIN_USER, RAY_SETTINGS, hold
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -21,19 +21,15 @@ class Network:
     def __init__(self, holder, home, folder):
         self.folder = folder
         self._enter = ["nsenter", f"--target={holder.pid}", "--net", *JOIN_USER]
-        # Even with usage statistics off, a Ray head posts one report, and probes the cloud
-        # metadata addresses unless its home folder holds this file.
+        # A Ray head probes the cloud metadata addresses unless its home folder holds this file.
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         self._environment = os.environ | {
             "HOME": str(home),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            **RAY_SETTINGS,
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_TMPDIR": str(home),
             "GLOO_SOCKET_IFNAME": "lo",
-            "AWS_EC2_METADATA_DISABLED": "true",
         }
         self._environment.pop("RAY_ADDRESS", None)
 

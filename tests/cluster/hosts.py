@@ -10,6 +10,16 @@ import psutil
 AS_ROOT = [] if psutil.Process().uids().effective == 0 else ["--user", "--map-root-user"]
 JOIN_USER = ["--user", "--preserve-credentials"] * bool(AS_ROOT)
 
+# Even with usage statistics off, a Ray head posts one report.
+RAY_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    # At Ray's usual low priority, its processes would starve beside the other test worker.
+    "RAY_worker_niceness": "0",
+}
+
 
 def hold(*command, setup):
     """Start a process that keeps some namespaces alive until it is killed."""

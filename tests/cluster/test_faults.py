@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 import pytest
-from hosts import Host, Switch, until
+from hosts import RAY_SETTINGS, Host, Switch, until
 
 import distgraph
 from distgraph.run_folder import RunFolder
@@ -41,9 +41,7 @@ class Cluster:
         } | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONUNBUFFERED": "1",
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            **RAY_SETTINGS,
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             # Ray otherwise takes most of a minute to give a machine up.
             "RAY_health_check_period_ms": "1000",
@@ -51,7 +49,6 @@ class Cluster:
             "RAY_health_check_failure_threshold": "3",
             "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # and 2 s for each turn of a restart
             "GLOO_SOCKET_IFNAME": "eth0",
-            "AWS_EC2_METADATA_DISABLED": "true",
             "AWS_ENDPOINT_URL": f"http://{HEAD}:9000",
             "AWS_ACCESS_KEY_ID": "dummy",
             "AWS_SECRET_ACCESS_KEY": "dummy",
