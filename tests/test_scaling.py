@@ -149,7 +149,7 @@ def test_the_estimate_holds_for_the_bytes_of_a_larger_real_epoch(bank, tmp_path,
 def test_the_estimate_divides_rows_and_names_what_is_slowest_and_fullest(bank):
     short = {"events": 1000, "nodes": 100, "trainer_gb": 0.5, "plan_gb": 1, "exchange_gb": 2}
     short |= {"row_bytes": 500, "row_versions": 2, "rows_on_host": True}
-    short |= {"compute_seconds": 8, "exchange_seconds": 2}
+    short |= {"compute_seconds": 8, "exchange_seconds": 2, "epoch_seconds": 16, "threads": 1}
     short |= {"sampling_cpu_seconds": 6, "trainer_cpu_seconds": 18}
     estimate = Estimate(short, Setup("ray", 2, 1, 200), bank.manifest)
     size = Size(events=10_000, nodes=4 * 10**9, trainers=4, samplers=2)
@@ -158,7 +158,8 @@ def test_the_estimate_divides_rows_and_names_what_is_slowest_and_fullest(bank):
     assert needs.trainer_gb == pytest.approx(1004.7, abs=0.01)
     assert needs[-2:] == (55, "trainers")
     assert estimate.needs(size._replace(samplers=1))[-2:] == (60, "samplers")
-    assert estimate.needs(size, cores=2)[-2:] == (120, "cores")
+    assert estimate.needs(size, cores=3)[-2:] == (80, "cores")
+    assert estimate.needs(size, cores=2)[-2:] == (160, "cores")
     assert estimate.needs(size, link_gbit=1)[-2:] == (80, "network")
     fills = estimate.fills(size, CapacityOptions(trainers_per_machine=2), rows_on_disk=False)
     assert fills["trainers in memory"] == pytest.approx(2.01, abs=0.01)

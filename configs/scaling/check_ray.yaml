@@ -1,18 +1,18 @@
 # @package _global_
-# Holds the capacity estimate, fitted on two trainers, to whole epochs on two and on three.
+# Holds the capacity estimate, fitted on two trainers, to whole epochs on two and on four.
 defaults:
   - override /cluster: ray
 suite: capacity
 batch_size: 2000
 rounds: 3
-events: 40_000
+events: 30_000
 data:
-  events: 400_000
+  events: 200_000
 cluster:
   trainers: 2
 capacity:
   check: true
-  events: [1_200_000, 800_000]
-  nodes: [600_000, 80_000]
-  trainers: [2, 3]
+  events: [800_000, 600_000]
+  nodes: [400_000, 60_000]
+  trainers: [2, 4]
   samplers: 1

@@ -52,10 +52,14 @@ class Estimate(NamedTuple):
         foreign = _foreign(size) / _foreign(own) if own.trainers > 1 else 0
         plan_gb, exchange_gb = longer * short["plan_gb"], longer * foreign * short["exchange_gb"]
         sampling = longer * short["sampling_cpu_seconds"]
+        work = short["sampling_cpu_seconds"] + short["trainer_cpu_seconds"]
+        if own.trainers * short["threads"] + own.samplers > cores:
+            # The short run competed for them already, so more processes get no more than it got.
+            cores = min(cores, work / short["epoch_seconds"])
         seconds = {
             "trainers": steps * (short["compute_seconds"] + foreign * short["exchange_seconds"]),
             "samplers": sampling / size.samplers,
-            "cores": (sampling + longer * short["trainer_cpu_seconds"]) / cores,
+            "cores": longer * work / cores,
             "network": 8 * (plan_gb + exchange_gb) / size.trainers / link_gbit,
         }
         pace = max(seconds, key=lambda name: seconds[name])
