@@ -69,7 +69,7 @@ def test_a_sweep_measures_a_shared_point_once_and_writes_its_tables(bank, tmp_pa
             row["speedup"] for row in (small, whole, base, large)
         ]
     assert f"{large['events_per_second']:,.0f}" in capsys.readouterr().out
-    assert (tmp_path / "report.html").read_text().count("<figure>") == 8
+    assert (tmp_path / "scaling.html").read_text().count("<figure>") == 8
     assert not (tmp_path / ".trial").exists()
 
 
@@ -79,7 +79,7 @@ def test_a_sweep_cut_short_keeps_its_points_and_goes_on(bank, tmp_path, trials):
     with pytest.raises(KeyboardInterrupt):
         sweep(bank, tmp_path, scaling=axes)
     assert len((tmp_path / "scaling.csv").read_text().splitlines()) == 2
-    assert "batch 60 failed: &lt;b&gt;No room" in (tmp_path / "report.html").read_text()
+    assert "batch 60 failed: &lt;b&gt;No room" in (tmp_path / "scaling.html").read_text()
 
     trials.faults = {}
     report = sweep(bank, tmp_path, scaling=axes)

@@ -12,9 +12,9 @@ from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.reporting import scaling as shown
 from distgraph.reporting.report import require_replaceable
-from distgraph.run_folder import REPORT, RunFolder
+from distgraph.run_folder import RunFolder
 
-RESULTS, TABLE = "bench.json", "scaling.csv"
+RESULTS, TABLE, PAGE = "bench.json", "scaling.csv", "scaling.html"
 
 _AXES = {"events", "trainers", "samplers", "batch_sizes", "launchers"}
 _ADDING_PROCESSES = ("trainers", "samplers")
@@ -32,7 +32,7 @@ class Point(NamedTuple):
 def sweep_scaling(config: BenchConfig, progress: Progress) -> dict[str, Any]:
     folder = RunFolder.at(config.out)
     run_config(config, Setup.of(config))  # a mistake should not wait for an ingest
-    require_replaceable(folder, REPORT)
+    require_replaceable(folder, PAGE)
     with folder.sole_use():
         graphs = GraphSizes(config, progress)
         sweep = _Sweep(config, graphs, folder)
@@ -150,5 +150,5 @@ class _Sweep:
             self._folder.write_json(RESULTS, report)
         if report["rows"]:
             self._folder.write(TABLE, shown.as_csv(report))
-            self._folder.write(REPORT, shown.as_page(report))
+            self._folder.write(PAGE, shown.as_page(report))
         return report

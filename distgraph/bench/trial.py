@@ -63,31 +63,37 @@ def time_short_run(config: BenchConfig, store: Store, setup: Setup, progress: Pr
     """Time `rounds` stretches of `events` events, spread over the training period."""
     stretches = {"rounds": config.rounds, "events": config.events}
     stretches["plan_ahead"] = config.scaling.plan_ahead
-    return _in_fresh_process(run_config(config, setup), store, progress, stretches)
+    return _in_fresh_process(config, store, setup, progress, stretches)
 
 
 def time_whole_epoch(
     config: BenchConfig, store: Store, setup: Setup, progress: Progress
 ) -> Figures:
-    return _in_fresh_process(run_config(config, setup), store, progress, None)
+    return _in_fresh_process(config, store, setup, progress, None)
 
 
 def _in_fresh_process(
-    run: RunConfig, store: Store, progress: Progress, stretches: dict[str, Any] | None
+    config: BenchConfig,
+    store: Store,
+    setup: Setup,
+    progress: Progress,
+    stretches: dict[str, Any] | None,
 ) -> Figures:
     tune_torch()
+    folder = RunFolder.at(config.out)
+    folder.remove(_SCRATCH)  # or a killed trial's checkpoint would be resumed
     try:
         figures = measure(
             f"{__name__}:drive",
             None,
             progress,
-            options=run.model_dump(mode="json"),
+            options=run_config(config, setup).model_dump(mode="json"),
             store=store.url,
             generation=store.generation,
             stretches=stretches,
         )
     finally:
-        RunFolder.at(run.out.removesuffix(_SCRATCH)).remove(_SCRATCH)
+        folder.remove(_SCRATCH)
     figures["driver_gb"] = figures.pop("private_gb")
     del figures["disk_gb"]
     return figures
