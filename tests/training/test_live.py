@@ -159,7 +159,9 @@ def test_an_interrupted_run_resumes_to_the_unbroken_result(tmp_path, run, monkey
         patch.setattr(
             Learner,
             "step",
-            lambda self, loss: step(self, loss * (np.nan if self.steps > 16 else 1)),
+            lambda self, found, pairs: step(
+                self, found * (np.nan if self.steps > 16 else 1), pairs
+            ),
         )
         with pytest.raises(distgraph.DistgraphError, match="nan at step 18"):
             run("broken", **options)
