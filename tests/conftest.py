@@ -24,9 +24,19 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     """One worker takes a whole file, and all that start Ray: two clusters starve each other."""
     for item in items:
-        starts_ray = {"network", "cluster"} & set(item.fixturenames)
-        item.add_marker(pytest.mark.xdist_group("ray" if starts_ray else item.path.stem))
-    items.sort(key=lambda item: item.get_closest_marker("xdist_group").args != ("ray",))
+        item.add_marker(pytest.mark.xdist_group("ray" if _starts_ray(item) else item.path.stem))
+    items.sort(key=_starts_ray, reverse=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """The Ray tests take longest and have timeouts, so the other workers yield to them."""
+    if "PYTEST_XDIST_WORKER" in os.environ and not _starts_ray(item):
+        os.nice(max(0, 5 - os.nice(0)))
+
+
+def _starts_ray(item):
+    return bool({"network", "cluster"} & set(item.fixturenames))
 
 
 @pytest.fixture(params=VARIANTS)
