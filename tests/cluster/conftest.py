@@ -8,9 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from hosts import AS_ROOT, JOIN_USER, RAY_SETTINGS, hold
 
@@ -57,7 +58,12 @@ def ending(process):
     try:
         yield process
     finally:
-        process.terminate()
+        # Asked politely, a Ray head takes half a minute to end.
+        if process.poll() is None:
+            parent = psutil.Process(process.pid)
+            for member in (parent, *parent.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
         process.wait(60)
 
 
