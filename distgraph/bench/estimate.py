@@ -6,7 +6,7 @@ from typing import NamedTuple
 from distgraph.bench.trial import Figures, Setup
 from distgraph.config.scaling import CapacityOptions
 from distgraph.store.manifest import INDEX, LABELS, NODES, Manifest
-from distgraph.training.tensor_files import _ROWS_PER_SHARD
+from distgraph.training.tensor_files import ROWS_PER_SHARD
 
 _NODE_ARRAYS = ("offsets", "destinations", "first_received", "node_features")
 _SAVED_ID_BYTES = 8  # a saved row names its node
@@ -98,7 +98,7 @@ class Estimate(NamedTuple):
         return whole + self._rows_gb(size) * bool(self.short["rows_on_host"])
 
     def _saving_gb(self, size: Size) -> float:
-        rows = min(_ROWS_PER_SHARD, size.nodes / size.trainers)
+        rows = min(ROWS_PER_SHARD, size.nodes / size.trainers)
         return float(_COPIES_OF_A_SHARD * rows * self.short["row_bytes"] / 1e9)
 
     def _files_gb(self, size: Size, prefix: str = "") -> float:

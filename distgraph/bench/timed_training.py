@@ -44,7 +44,7 @@ def time_training(
             ("validation", validate, validation.part.steps[: steps // 2 + 2]),
         ):
             if name == "late":
-                _fill(engine.memory.table, int(stream_steps.first_time[taken.start]) - 1)
+                write_every_row(engine.memory.table, int(stream_steps.first_time[taken.start]) - 1)
             run(taken[: max(1, len(taken) // 2)])  # warms up
             timed = taken[len(taken) // 2 :]
             started, cpu_started = time.perf_counter(), time.process_time()
@@ -56,7 +56,7 @@ def time_training(
     return figures
 
 
-def _fill(table: RowTable, time: int) -> None:
+def write_every_row(table: RowTable, time: int) -> None:
     for rows in torch.arange(table.rows, device=table.device).split(1 << 16):
         values = {
             field: torch.full((len(rows), width), 0.01, device=table.device)

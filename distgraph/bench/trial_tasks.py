@@ -14,7 +14,7 @@ import torch
 
 from distgraph.bench.machine import describe_machine
 from distgraph.bench.peak_memory import peak_memory
-from distgraph.bench.timed_training import _fill
+from distgraph.bench.timed_training import write_every_row
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Exam
 from distgraph.run_folder import FINAL, RunFolder
@@ -40,7 +40,7 @@ def short_run(engine: Engine, rounds: int, events: int, plan_ahead: bool) -> dic
     bounds = steps.bounds[: training.steps.stop + 1]
     parts = [training._replace(steps=taken) for taken in stretches(bounds, rounds, events)]
     # As at the end of an epoch: an unwritten row takes no memory, and misses no cache.
-    _fill(engine.memory.table, int(steps.first_time[0]) - 1)
+    write_every_row(engine.memory.table, int(steps.first_time[0]) - 1)
 
     tally, rates = Tally(), []
     with peak_memory() as peak:

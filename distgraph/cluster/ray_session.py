@@ -16,6 +16,8 @@ from distgraph.errors import DistgraphError
 from distgraph.store.location import without_credentials
 
 _connect = partial(ray.init, logging_level=logging.ERROR, log_to_driver=False)
+# Ray keeps the first token that a process reads, so each later cluster must have the same.
+_TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
@@ -47,7 +49,7 @@ def _private_cluster() -> Iterator[None]:
     addresses unless its home folder holds a cluster file. So the head gets a home of its own.
     """
     workers = {"env_vars": {"HOME": str(Path.home())}}
-    token = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
+    token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
     with tempfile.TemporaryDirectory() as home, _environment(RAY_AUTH_TOKEN=token):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         with _environment(

@@ -16,7 +16,7 @@ from distgraph.store.integrity import checksum_of_bytes
 
 CONTENTS = "contents.json"  # each file's checksum; written last, so without it a folder is a part
 
-_ROWS_PER_SHARD = 100_000
+ROWS_PER_SHARD = 100_000
 
 
 class DamagedFile(DistgraphError):
@@ -63,8 +63,8 @@ def save_rows(
     layers = {"memory": (since, END_OF_TIME)}
     if mid_step and table.staged:
         layers = {"memory": (since, memory.time), "memory-staged": (memory.time, END_OF_TIME)}
-    for start in range(0, table.rows if table.widths else 0, _ROWS_PER_SHARD):
-        block = torch.arange(start, min(start + _ROWS_PER_SHARD, table.rows), device=table.device)
+    for start in range(0, table.rows if table.widths else 0, ROWS_PER_SHARD):
+        block = torch.arange(start, min(start + ROWS_PER_SHARD, table.rows), device=table.device)
         for layer, (first, before) in layers.items():
             rows = block[table.updated(block, before) >= max(first, EVER)]
             if not len(rows):

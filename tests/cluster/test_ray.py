@@ -32,9 +32,11 @@ def assert_same_run(folder, local):
 
 
 def test_without_an_address_ray_is_started_here_and_one_trainer_equals_local(network, local):
-    status, output = network.run("distgraph", "train", *ARGUMENTS, "cluster=ray", "out=own")
+    """The second seed starts a second Ray from the same process."""
+    more = ("cluster=ray", "seeds=2", "out=own")
+    status, output = network.run("distgraph", "train", *ARGUMENTS, *more)
     assert status == 0, output
-    assert assert_same_run(network.folder / "own", local)["name"] == "ray"
+    assert assert_same_run(network.folder / "own/seed-0", local)["name"] == "ray"
 
 
 def test_a_submitted_job_on_two_trainers_equals_local_and_its_results_last(head, local):
