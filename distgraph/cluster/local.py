@@ -1,13 +1,13 @@
-"""One trainer in this process, with sampler threads beside it."""
+"""One trainer in this process, with samplers beside it."""
 
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
 
 from distgraph.cluster.launchers import Task
+from distgraph.cluster.local_samplers import SamplerProcesses, SamplerThreads
 from distgraph.cluster.signals import stop_requests
 from distgraph.config.run import ClusterOptions, RunConfig
 from distgraph.errors import DistgraphError
@@ -16,12 +16,10 @@ from distgraph.evaluation.programme import Programme
 from distgraph.memory.group import Group
 from distgraph.progress import Progress
 from distgraph.run_folder import RunFolder
-from distgraph.sampling.course import Pass, Question
-from distgraph.sampling.planner import Chunk
 from distgraph.sampling.planners import planner_for
 from distgraph.training.engine import Engine
 
-_MOST_SAMPLER_THREADS = 24
+_MOST_SAMPLERS = 32  # by default; more would only wait for the trainer
 
 
 def launch(
@@ -44,29 +42,20 @@ def local_engine(
     config: RunConfig, programme: Programme, progress: Progress, stopping: Callable[[], bool] = bool
 ) -> Iterator[Engine]:
     group, planner = Group(local_device(config.cluster)), planner_for(programme.course, trainers=1)
-    count = config.cluster.samplers or _sampler_threads(group.device)
+    on_gpu, cores = group.device.type == "cuda", len(os.sched_getaffinity(0))
+    count = config.cluster.samplers or max(
+        1, min(cores - 1 if on_gpu else cores // 4, _MOST_SAMPLERS)
+    )
     cluster = config.cluster.model_copy(update={"samplers": count})
     config = config.model_copy(update={"cluster": cluster})
-    # The kernels release the GIL.
-    samplers = ThreadPoolExecutor(count, "sampler")
-
-    def request(chunk: Pass | Question) -> Callable[[], Chunk]:
-        future = samplers.submit(planner.chunk, chunk)
-        return lambda: future.result()[0]
-
+    samplers = (SamplerProcesses if on_gpu else SamplerThreads)(planner, count)
     try:
         with torch_threads(
             cluster.threads_among(torch.get_num_threads(), 1, programme.course.sampling_share)
         ):
-            yield Engine(config, programme, group, request, progress, stopping)
+            yield Engine(config, programme, group, samplers.request, progress, stopping)
     finally:
-        samplers.shutdown(cancel_futures=True)
-
-
-def _sampler_threads(device: torch.device) -> int:
-    """A GPU leaves nearly all cores to the samplers. Beyond a point they only queue for the GIL."""
-    cores = len(os.sched_getaffinity(0))
-    return max(1, min(cores - 2 if device.type == "cuda" else cores // 4, _MOST_SAMPLER_THREADS))
+        samplers.pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -137,7 +137,7 @@ class ClusterOptions(Options):
     trainers: PositiveInt = 1
     """Trainer processes, one for each GPU. More than one needs Ray."""
     samplers: PositiveInt | None = None
-    """Sampler threads; by default, as the cores allow. On Ray, sampler actors; by default, one."""
+    """Samplers. Default: locally, as many as the cores allow; on Ray, one."""
     threads: PositiveInt | None = None
     """CPU threads for each trainer. Default: its share of the cores that samplers leave."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -58,7 +58,7 @@ class Round(NamedTuple):
 class Programme:
     course: Course
     training: Pass
-    validation: Exam  # sat after each epoch, on the memory that it leaves
+    validation: Exam  # sat after each epoch, and a replay of its events
     criterion: str  # the validation metric that picks the best epoch
     closing: list[list[Exam]]  # each list starts from empty memory; the last covers the store
     facts: Metrics = field(default_factory=dict)  # for metrics.json

@@ -1,7 +1,5 @@
 """Runs the kernels that a model's options call for, and shapes their output for a plan."""
 
-from functools import cached_property
-
 import numpy as np
 
 from distgraph.sampling.anonymise import position_counts
@@ -25,6 +23,7 @@ class Sampler:
     def __init__(self, course: Course, index: TemporalIndex, features: Features) -> None:
         self.index = index
         self._course, self._model, self._features = course, course.model, features
+        self._decay_table = self._new_decay_table()  # now, so that forked samplers share it
 
     def neighbours(self, node: np.ndarray, time: np.ndarray, hops: int) -> list[Links]:
         """Return each hop's latest neighbours, all as of the query's time (equation 2)."""
@@ -95,10 +94,9 @@ class Sampler:
     def _coded(self, counts: np.ndarray, ages: np.ndarray) -> Statistics[np.ndarray]:
         return Statistics(np.log1p(counts.astype(np.float32)), self._features.seconds(ages))
 
-    @cached_property
-    def _decay_table(self) -> np.ndarray:
+    def _new_decay_table(self) -> np.ndarray:
         nef, scales = self._model.nef, self._course.scales
-        if nef.bias == "rank":
+        if nef.bias == "rank" or not nef.used:
             return BY_RANK
         per_second = 1 / scales.mean_gap if nef.decay is None else nef.decay
         return decay_table(self.index.histories, per_second * scales.seconds_per_tick)

@@ -19,11 +19,11 @@ def train_epochs(session: Session) -> Iterator[Epoch]:
             engine.forget()
         number, epoch, place = history.enter_epoch()
 
-        stop = session.learn(_training_pass(engine, number), place, f"Epoch {number}")
+        session.learn(_training_pass(engine, number), place, f"Epoch {number}")
         session.save_if_due()
         epoch.loss = float(np.mean(history.losses[-place.steps :]))
         if config.eval.enabled:
-            epoch.validation = _validate(session, stop)
+            epoch.validation = _validate(session)
 
         history.close_epoch()
         if history.best_epoch == number:
@@ -41,10 +41,14 @@ def _training_pass(engine: Engine, epoch: int) -> Pass:
     return training._replace(steps=range(stop), epoch=epoch)
 
 
-def _validate(session: Session, learnt_steps: int) -> float | None:
-    """Memory first takes in the training events that the epoch did not learn from."""
+def _validate(session: Session) -> float | None:
+    """Score what would be tested: the averaged weights, on memory that they alone have written.
+
+    The memory that training leaves was written by changing weights, and can score far better.
+    """
     engine, programme = session.engine, session.engine.programme
-    rest = programme.training._replace(steps=programme.training.steps[learnt_steps:], source=None)
+    replay = Exam(programme.training._replace(source=None))
     with engine.clock.timing("validating"), session.learner.averaged():
-        metrics = engine.replay([Exam(rest), programme.validation], "Validating")
+        engine.forget()
+        metrics = engine.replay([replay, programme.validation], "Validating")
     return metrics.get("validation", {}).get(programme.criterion)

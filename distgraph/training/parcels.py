@@ -19,7 +19,7 @@ TensorPlan = Plan[Tensor] | SnapshotPlan[Tensor]
 Delivery = tuple[Chunk, Sequence["Parcel"]]
 
 _ALIGNMENT = 256
-_UPLOAD_THREADS = 3
+_UPLOAD_THREADS = 2
 
 
 class Parcel:

@@ -51,8 +51,8 @@ class Session:
 
     def learn(
         self, whole: Pass, place: Place, task: str | None, earlier: int = 0, saving: bool = True
-    ) -> int:
-        """Train on what is left of `whole`, up to train.max_steps. Returns the step it ends at.
+    ) -> None:
+        """Train on what is left of `whole`, up to train.max_steps.
 
         `place` counts the steps that learn, of which `earlier` belong to passes before this one.
         """
@@ -68,7 +68,6 @@ class Session:
                 if saving and place.steps < goal:
                     self.save_if_due()
             history.record(steps)  # ends the progress bar
-        return int(ends[-1])
 
     def _learning_ends(self, whole: Pass, taken: int) -> np.ndarray:
         """Return the end of each step to learn from. The others only commit a snapshot."""

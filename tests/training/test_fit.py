@@ -186,3 +186,8 @@ def test_a_run_resumes_on_its_own_generation_of_a_store_that_has_grown(tmp_path)
     distgraph.ingest(data={"path": file_of(tmp_path, events[400:])}, store=store, quiet=True)
     resumed = distgraph.train(SMALL | {"train.epochs": 2}, store=store, out=out, quiet=True)
     assert (resumed["data"]["events"], len(resumed["epochs"])) == (400, 2)
+
+
+def test_the_best_epoch_is_chosen_on_the_score_that_the_tested_model_has(run):
+    metrics = run("run")
+    assert max(epoch["validation"] for epoch in metrics["epochs"]) == metrics["validation"]["ap"]

@@ -106,10 +106,11 @@ def test_a_run_from_a_gpu_resumes_updates_and_answers_as_on_a_cpu(tmp_path, fami
     run, out = tmp_path / "run", tmp_path / "out.parquet"
     first, later = (file_of(tmp_path, events, **columns(events)) for events in (FIRST, LATER))
     options = options_of(family) | GPU | {"data.path": first}
-    steps = distgraph.train(options | {"train.epochs": 1}, out=run, quiet=True)["steps"]
+    shorter = {} if family == "roland_live" else {"train.epochs": 1}
+    steps = distgraph.train(options | shorter, out=run, quiet=True)["steps"]
     (run / "metrics.json").unlink()
     resumed = distgraph.train(options, out=run, quiet=True)
-    assert resumed["steps"] == steps * (1 if family == "roland_live" else 3)
+    assert resumed["steps"] == steps * (3 if shorter else 1)
     distgraph.update(GPU, run=run, data={"path": later}, finetune=True, quiet=True)
 
     pairs = {"src": ["a1", "a2", "nobody"], "dst": ["a2", "a35", "a1"]}
