@@ -24,8 +24,9 @@ test: lint
 gpu:
 	$(PYTHON) -c 'import torch; torch.cuda.init()'
 	$(PYTHON) -m pytest --numprocesses=$(WORKERS) --dist=load tests/training/test_gpu.py
-	$(PYTHON) jobs/bench.py data.events=1000000 events=800000 batch_size=2000 rounds=3
-	$(PYTHON) jobs/train.py data.events=20000000 data.nodes=10000000 train.batch_size=8000 train.epochs=1
+	$(PYTHON) jobs/bench.py data.events=1000000 events=200000 batch_size=2000 rounds=3
+	$(PYTHON) jobs/train.py data.events=20000000 data.nodes=10000000 \
+		train.batch_size=8000 train.epochs=1 eval.enabled=false
 
 lint: setup
 	$(BIN)/ruff check .

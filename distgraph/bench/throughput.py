@@ -91,8 +91,12 @@ def _ours(config: RunConfig, programme: Programme, most_events: int) -> tuple[Co
     def run() -> tuple[float, float]:
         with local_engine(config, programme, SILENT) as engine:
             learner = Learner(engine.model, config.train, engine.group)
-            started = time.perf_counter()
-            loss = float(torch.stack([loss for loss, _ in engine.train(part, learner, "")]).mean())
+            # A GPU's graphs and samplers belong to the engine, so it warms up for itself.
+            for _ in range(2 if engine.group.device.type == "cuda" else 1):
+                engine.forget()
+                started = time.perf_counter()
+                losses = [loss for loss, _ in engine.train(part, learner, "")]
+                loss = float(torch.stack(losses).mean())
             return time.perf_counter() - started, loss
 
     return run, steps.event_count(taken)

@@ -29,6 +29,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 GPU = {"cluster.device": "cuda"}
 SET_UPS = VARIANTS | {
     **{name: options | {"protocol": "holdout"} for name, options in ROLANDS.items()},
+    # Batch norm over the constant input blows up rounding, even between two numbers of threads.
+    "roland_paper_normed": ROLANDS["roland_paper_normed"]
+    | {"protocol": "holdout", "model.roland.input_blocks": 0},
     "no_graphs": {"cluster.cuda_graphs": False},
     "on_host": {"memory.placement": "host"},
     "on_disk": {"memory.placement": "disk"},
