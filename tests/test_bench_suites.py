@@ -31,10 +31,10 @@ def test_the_snapshot_suite_compares_two_graphs(tmp_path):
 
 
 def test_the_jobs_suite_runs_each_job(tmp_path):
-    sizes = {"events": 1000, "nodes": 100, "steps": 2, "sources": 7}
+    sizes = {"events": 1000, "nodes": 500, "steps": 2, "sources": 7, "through": "command"}
     results = distgraph.benchmark(suite="jobs", jobs=sizes, out=tmp_path)["results"]
     assert [results[name]["items"] for name in ("evaluate", "update", "predict")] == [10, 10, 7]
-    assert results["embed"]["items"] >= 100
+    assert results["embed"]["items"] >= 500
 
 
 def test_the_race_ends_at_the_first_epoch_that_passes_the_peer(tmp_path):

@@ -55,9 +55,13 @@ class JobOptions(Options):
     model: Text = "nef_tgn"
     """The model to train."""
     steps: int = Field(2000, ge=2)
-    """Training steps, whose pace the other jobs are compared with."""
+    """The most training steps."""
     sources: PositiveInt = 20_000
     """Accounts to predict for."""
+    labels: PositiveInt = 20_000
+    """Accounts with a label to classify."""
+    through: Literal["python", "command", "ray"] = "python"
+    """How the jobs are called. With ray, each starts a cluster of its own."""
 
 
 class BenchConfig(Options):
