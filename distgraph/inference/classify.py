@@ -23,7 +23,7 @@ _INPUTS = {
 
 
 @dataclass(frozen=True)
-class Labels:
+class AccountLabels:
     """n labels, in order of their dates."""
 
     node: np.ndarray  # int64 [n]
@@ -45,7 +45,7 @@ class Labels:
 
 
 def classify(
-    oracle: Oracle, labels: Labels, now: int, out: Destination, config: ClassifyConfig
+    oracle: Oracle, labels: AccountLabels, now: int, out: Destination, config: ClassifyConfig
 ) -> Metrics:
     dates, firsts = np.unique(labels.time, return_index=True)
     parts = []
@@ -83,7 +83,7 @@ def _describe(oracle: Oracle, nodes: np.ndarray) -> np.ndarray:
 
 
 def _compare(
-    inputs: np.ndarray, labels: Labels, config: ClassifyConfig
+    inputs: np.ndarray, labels: AccountLabels, config: ClassifyConfig
 ) -> tuple[Metrics, np.ndarray]:
     """Also returns the cross-validated probabilities from all inputs."""
     folds = folds_of(labels.node, labels.label, config.folds, config.seed)
@@ -97,7 +97,7 @@ def _compare(
     return metrics, unseen
 
 
-def _out_of_time(inputs: np.ndarray, labels: Labels, config: ClassifyConfig) -> Metrics:
+def _out_of_time(inputs: np.ndarray, labels: AccountLabels, config: ClassifyConfig) -> Metrics:
     dates = np.unique(labels.time)
     if len(dates) < 2:
         return {"undefined": "all labels have one date"}
@@ -110,7 +110,7 @@ def _out_of_time(inputs: np.ndarray, labels: Labels, config: ClassifyConfig) -> 
 
 
 def _score_columns(
-    nodes: np.ndarray, scores: np.ndarray, labels: Labels, unseen: np.ndarray
+    nodes: np.ndarray, scores: np.ndarray, labels: AccountLabels, unseen: np.ndarray
 ) -> dict[str, Any]:
     latest = labels.latest_of(nodes)
     labelled = latest >= 0

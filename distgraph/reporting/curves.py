@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from distgraph.reporting.geometry import Chart, Line, axis_over, thinned
-from distgraph.reporting.runs import Run
+from distgraph.reporting.runs import SavedRun
 from distgraph.reporting.setups import Setup
 from distgraph.reporting.summary import BASELINE, epochs_of
 
@@ -68,29 +68,29 @@ def _chart(title: str, note: str, x_label: str, y_label: str, lines: list[Line])
     return [Chart(title, note, x, y, lines)]
 
 
-def _lines(setups: Sequence[Setup], points: Callable[[Run], Points]) -> list[Line]:
+def _lines(setups: Sequence[Setup], points: Callable[[SavedRun], Points]) -> list[Line]:
     lines = (Line(setup.name, setup.style, *points(run)) for setup in setups for run in setup.runs)
     return [line for line in lines if line.x]
 
 
-def _baselines(setups: Sequence[Setup], points: Callable[[Run], Points]) -> list[Line]:
+def _baselines(setups: Sequence[Setup], points: Callable[[SavedRun], Points]) -> list[Line]:
     """One line for each distinct exam, from one seed."""
     of_exam = {setup.exam: own for setup in setups if (own := points(setup.runs[0]))[0]}
     return [Line(BASELINE, "baseline", *own) for own in of_exam.values()]
 
 
-def _by_epoch(run: Run, key: str) -> Points:
+def _by_epoch(run: SavedRun, key: str) -> Points:
     epochs = enumerate(epochs_of(run.metrics), 1)
     values = {number: epoch[key] for number, epoch in epochs if epoch[key] is not None}
     return list(values), list(values.values())
 
 
-def _by_snapshot(run: Run, key: str) -> Points:
+def _by_snapshot(run: SavedRun, key: str) -> Points:
     scored = [one for one in run.metrics.get("snapshots", []) if key in one]
     return thinned([one["number"] for one in scored], [one[key]["mrr"] for one in scored])
 
 
-def _staircase(run: Run, key: str) -> Points:
+def _staircase(run: SavedRun, key: str) -> Points:
     """Steps, whose area is the AP. Straight lines between thresholds would flatter ties."""
     curve = run.metrics.get("precision_recall", {}).get(key, {"recall": [], "precision": []})
     x = [0, *(recall for recall in curve["recall"] for _ in range(2))][:-1]

@@ -17,7 +17,7 @@ _KEYS_OF_TRAINING = {"model", "data", "synthetic", "protocol", "train_events_per
 _FROM_FIRST_WILDCARD = re.compile(r"[^/]*[*?[].*")
 
 
-class Run(NamedTuple):
+class SavedRun(NamedTuple):
     """One seed's training."""
 
     place: str
@@ -27,7 +27,7 @@ class Run(NamedTuple):
     fingerprint: str = ""  # of its events
 
 
-def find_runs(pattern: str) -> tuple[list[Run], list[str]]:
+def find_runs(pattern: str) -> tuple[list[SavedRun], list[str]]:
     """Return the finished runs in the folders that match, and the places of unfinished ones."""
     found = {inner.url: inner for folder in _matches(pattern) for inner in _run_folders(folder)}
     folders = [found[url] for url in sorted(found, key=natural_order)]
@@ -36,7 +36,7 @@ def find_runs(pattern: str) -> tuple[list[Run], list[str]]:
     return [run for run in runs if run], list(map(str, unfinished))
 
 
-def runs_in(folder: RunFolder) -> list[Run]:
+def runs_in(folder: RunFolder) -> list[SavedRun]:
     """Return the finished seeds of a run, or the finished runs of a sweep."""
     return find_runs(folder.url)[0]
 
@@ -74,7 +74,7 @@ def _subfolders(folder: RunFolder) -> list[RunFolder]:
     return [RunFolder(folder / path.rpartition("/")[2]) for path in paths if path != place.path]
 
 
-def _read(folder: RunFolder) -> Run | None:
+def _read(folder: RunFolder) -> SavedRun | None:
     try:
         metrics = json.loads(folder.read(METRICS))
         if not isinstance(metrics, dict) or not metrics.keys() >= _KEYS_OF_TRAINING:
@@ -84,7 +84,7 @@ def _read(folder: RunFolder) -> Run | None:
             raise ValueError(f"{CONFIG} holds no options")
         origin = json.loads(folder.read(ORIGIN)) if folder.has(ORIGIN) else {}
         fingerprint = origin.get("store_fingerprint", "")
-        return Run(str(folder), metrics, folder.losses(), config, fingerprint)
+        return SavedRun(str(folder), metrics, folder.losses(), config, fingerprint)
     except (ValueError, yaml.YAMLError) as error:
         raise DistgraphError(
             f"{folder} holds a damaged run: {error}. Leave it out of runs, or train it again."

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import yaml
 
 from distgraph.options import flattened
-from distgraph.reporting.runs import Run
+from distgraph.reporting.runs import SavedRun
 from distgraph.reporting.summary import Table, over_seeds
 
 # The events are compared by their fingerprint, wherever they were read from.
@@ -22,7 +22,7 @@ class Setup(NamedTuple):
     name: str
     style: str  # the CSS class that colours it in every chart
     metrics: dict[str, Any]  # over its seeds
-    runs: list[Run]
+    runs: list[SavedRun]
 
     @property
     def exam(self) -> str:
@@ -34,8 +34,8 @@ class Setup(NamedTuple):
         return repr((run.fingerprint, run.metrics["data"], settings, snapshot))
 
 
-def setups_of(runs: Sequence[Run]) -> list[Setup]:
-    groups: dict[tuple[str, int], list[Run]] = defaultdict(list)
+def setups_of(runs: Sequence[SavedRun]) -> list[Setup]:
+    groups: dict[tuple[str, int], list[SavedRun]] = defaultdict(list)
     repeats: Counter[tuple[str, int]] = Counter()
     for run in runs:
         alike = repr((run.fingerprint, run.metrics["data"], _options(run)))
@@ -55,7 +55,7 @@ def setups_of(runs: Sequence[Run]) -> list[Setup]:
     ]
 
 
-def common_folder(runs: Sequence[Run]) -> str:
+def common_folder(runs: Sequence[SavedRun]) -> str:
     return posixpath.commonprefix([f"{run.place}/" for run in runs]).rpartition("/")[0]
 
 
@@ -68,12 +68,12 @@ def differences(setups: Sequence[Setup]) -> Table:
     return [["", *(setup.name for setup in setups)], *rows] if rows else []
 
 
-def _options(run: Run) -> dict[str, Any]:
+def _options(run: SavedRun) -> dict[str, Any]:
     leaves = flattened(yaml.safe_load(run.config) or {})
     return {key: value for key, value in leaves if not _INCIDENTAL.match(key)}
 
 
-def _name(runs: Sequence[Run], root: str) -> str:
+def _name(runs: Sequence[SavedRun], root: str) -> str:
     names = [run.place.removeprefix(root).lstrip("/") for run in runs]
     if len(runs) > 1:
         names = [_SEED_IN_NAME.sub("", name).lstrip("/,") for name in names]

@@ -4,7 +4,7 @@ import numpy as np
 
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
-from distgraph.store.draft import Draft
+from distgraph.store.draft import GenerationDraft
 from distgraph.store.location import Location
 from distgraph.store.mapped_files import blocks
 from distgraph.store.store import Store
@@ -67,7 +67,7 @@ def _count_among(events: Events, others: Events) -> int:
     return count
 
 
-def merge(draft: Draft, parent: Store, added: Events) -> int:
+def merge(draft: GenerationDraft, parent: Store, added: Events) -> int:
     """Write the stream from the first new event on, and return that event's number.
 
     Within an instant, stored events stay ahead of new ones, as if their files had been read first.

@@ -15,7 +15,7 @@ from distgraph.store.appending import (
     merge,
 )
 from distgraph.store.conforming import conform, reading_options
-from distgraph.store.draft import Draft
+from distgraph.store.draft import GenerationDraft
 from distgraph.store.features import LABEL
 from distgraph.store.index_builder import EventBatch, create_stream, fill_stream
 from distgraph.store.indexing import index_events
@@ -59,9 +59,9 @@ class Builder:
     def __init__(
         self, workspace: Workspace, origin: Origin, parent: Store | None, progress: Progress
     ) -> None:
-        self.draft = Draft(workspace.folder / "store", parent)
+        self.draft = GenerationDraft(workspace.folder / "store", parent)
         self._workspace = workspace
-        self._session, self._scratch = workspace.session, workspace.folder
+        self._session, self._scratch = workspace.database, workspace.folder
         self._origin, self._parent, self._progress = origin, parent, progress
         self._before = parent.manifest.data if parent else Counts(events=0, nodes=0, skipped=0)
 

@@ -19,7 +19,7 @@ from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord
 from distgraph.store.options import DataOptions
 from distgraph.store.ragged import keep_ragged_rows
-from distgraph.store.sql import Session, literal, read_parquet
+from distgraph.store.sql import Database, literal, read_parquet
 from distgraph.store.tables import Table, explaining_read_errors, open_table
 
 ROW_BITS = 40
@@ -28,7 +28,7 @@ _SAMPLE_ROWS = 1000
 
 @dataclass(frozen=True)
 class Cells:
-    session: Session
+    database: Database
     table: Table  # the first file, whose spelling of the names is kept
     roles: Roles
     inputs: list[InputRecord]
@@ -43,19 +43,21 @@ class Cells:
         if None not in self._head[cell]:
             return self._head[cell]
         query = f"SELECT {cell} FROM linked WHERE {cell} IS NOT NULL LIMIT {_SAMPLE_ROWS}"
-        return [text for (text,) in self.session.rows(query)]
+        return [text for (text,) in self.database.rows(query)]
 
     @cached_property
     def _head(self) -> dict[str, list[Any]]:
         """One query for all, since each takes long to plan on a wide table."""
-        return self.session.db.sql(f"FROM linked LIMIT {_SAMPLE_ROWS}").to_arrow_table().to_pydict()
+        return (
+            self.database.db.sql(f"FROM linked LIMIT {_SAMPLE_ROWS}").to_arrow_table().to_pydict()
+        )
 
     def has(self, condition: str) -> bool:
-        return bool(self.session.rows(f"SELECT 1 FROM linked WHERE {condition} LIMIT 1"))
+        return bool(self.database.rows(f"SELECT 1 FROM linked WHERE {condition} LIMIT 1"))
 
     def error(self, condition: str, cell: str, name: str, fault: str) -> DistgraphError:
         """Blame a cell of the first linked row that meets the condition."""
-        position, text = self.session.row(
+        position, text = self.database.row(
             f"SELECT position, {cell} FROM linked WHERE {condition} ORDER BY position LIMIT 1"
         )
         file, row = divmod(position, 1 << ROW_BITS)
@@ -64,7 +66,7 @@ class Cells:
 
 
 def stage_cells(
-    session: Session,
+    database: Database,
     files: list[Location],
     data: DataOptions,
     assign: Callable[[Table, DataOptions], Roles] = assign_roles,
@@ -77,25 +79,25 @@ def stage_cells(
         with (
             file.explaining_failure("read it"),
             explaining_read_errors(str(file)),
-            fetch(file, session.scratch) as copy,
+            fetch(file, database.scratch) as copy,
         ):
             inputs.append(record(file, copy))
-            table = open_table(session, copy, str(file), data)
+            table = open_table(database, copy, str(file), data)
             layouts.append((table, assign(table, data)))
             _require_same_features(layouts[0], layouts[-1])
-            paths.append(session.scratch / f"cells{number}.parquet")
+            paths.append(database.scratch / f"cells{number}.parquet")
             select = partial(_select_cells, *layouts[-1], number, data)
             meter.finish_file(table.copy(select, paths[-1], meter.report))
             if table.separator and data.bad_rows == "skip":
-                ragged.append(session.scratch / f"cells{number}-ragged.parquet")
-                keep_ragged_rows(session, table.name, number << ROW_BITS, ragged[-1])
+                ragged.append(database.scratch / f"cells{number}-ragged.parquet")
+                keep_ragged_rows(database, table.name, number << ROW_BITS, ragged[-1])
     # Numbering rows as they are read back lets the copy above run in parallel.
-    session.db.execute(
+    database.db.execute(
         "CREATE VIEW cells AS SELECT start + file_row_number AS position, "
         f"* EXCLUDE (start, is_end) FROM {read_parquet(*paths)} WHERE is_end IS NOT true;"
         "CREATE VIEW linked AS FROM cells WHERE src IS NOT NULL AND dst IS NOT NULL"
     )
-    return Cells(session, *layouts[0], inputs, meter.rows, ragged)
+    return Cells(database, *layouts[0], inputs, meter.rows, ragged)
 
 
 class _Meter:

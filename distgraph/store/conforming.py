@@ -10,7 +10,7 @@ from distgraph.store.manifest import Manifest
 from distgraph.store.options import DataOptions
 from distgraph.store.origin import mismatch
 from distgraph.store.reading import Reading
-from distgraph.store.sql import Session
+from distgraph.store.sql import Database
 from distgraph.store.store import Store
 from distgraph.store.time_scale import TimeScale
 
@@ -26,7 +26,7 @@ def reading_options(data: DataOptions, manifest: Manifest) -> DataOptions:
     return DataOptions(**options | {"categories": [*data.categories, *categories]})
 
 
-def conform(session: Session, reading: Reading, parent: Store) -> Reading:
+def conform(database: Database, reading: Reading, parent: Store) -> Reading:
     """Create the view `added`, in the store's time scale, and give the features its names."""
     manifest, root = parent.manifest, Location.of(parent.url)
     if reading.bipartite != manifest.bipartite:
@@ -34,8 +34,8 @@ def conform(session: Session, reading: Reading, parent: Store) -> Reading:
     if (reading.label is None) != (manifest.classes is None):
         raise mismatch(root, f"it was made with{'out' * (manifest.classes is None)} data.label")
     features = _same_features(reading.features, manifest, root)
-    time = _stored_time(session, reading.scale, manifest.time, root)
-    session.db.execute(f"CREATE VIEW added AS SELECT * REPLACE ({time} AS time) FROM events")
+    time = _stored_time(database, reading.scale, manifest.time, root)
+    database.db.execute(f"CREATE VIEW added AS SELECT * REPLACE ({time} AS time) FROM events")
     return replace(reading, scale=manifest.time, features=features)
 
 
@@ -59,7 +59,7 @@ def _same_features(features: list[Feature], manifest: Manifest, root: Location) 
     return matched
 
 
-def _stored_time(session: Session, scale: TimeScale, stored: TimeScale, root: Location) -> str:
+def _stored_time(database: Database, scale: TimeScale, stored: TimeScale, root: Location) -> str:
     """Return SQL for the times in the store's ticks, which must hold each of them exactly."""
     if scale == stored:
         return "time"
@@ -71,7 +71,7 @@ def _stored_time(session: Session, scale: TimeScale, stored: TimeScale, root: Lo
     scaled = f"time::HUGEINT * {ratio.numerator}"
     time = f"try_cast({scaled} // {ratio.denominator} AS BIGINT)"
     is_misfit = f"{scaled} % {ratio.denominator} != 0 OR {time} IS NULL"
-    misfits = session.rows(f"SELECT time FROM events WHERE {is_misfit} LIMIT 1")
+    misfits = database.rows(f"SELECT time FROM events WHERE {is_misfit} LIMIT 1")
     if misfits:
         unit = stored.unit if stored.ticks_per_second else f"steps of {stored.format(1)}"
         difference = f"its times are in {unit}, which cannot hold {scale.format(misfits[0][0])}"

@@ -9,7 +9,7 @@ from statistics import median_low
 
 from distgraph.errors import DistgraphError
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import Session, file_literal
+from distgraph.store.sql import Database, file_literal
 from distgraph.store.text import MAX_LINE_BYTES, decoded, without_padding
 
 _HEAD_LINES = 50
@@ -42,9 +42,9 @@ class CsvLayout:
     is_padded: bool  # with spaces that align the columns
 
 
-def find_layout(session: Session, path: Path, name: str, data: DataOptions) -> CsvLayout:
+def find_layout(database: Database, path: Path, name: str, data: DataOptions) -> CsvLayout:
     lines = _head(path, name, data)
-    separator = data.separator or _sniff_separator(session, lines[data.skip_lines :])
+    separator = data.separator or _sniff_separator(database, lines[data.skip_lines :])
     if is_padded := separator == " " and _is_padded(lines[data.skip_lines :]):
         lines = list(map(without_padding, lines))
     head = _rows_by_line(lines, separator, data.skip_lines or 0)
@@ -72,11 +72,11 @@ def _head(path: Path, name: str, data: DataOptions) -> list[str]:
     return lines
 
 
-def _sniff_separator(session: Session, lines: list[str]) -> str:
-    head = session.scratch / "head.csv"
+def _sniff_separator(database: Database, lines: list[str]) -> str:
+    head = database.scratch / "head.csv"
     shortened = (line[:_SNIFFED_CHARACTERS].rstrip("\n") for line in lines)
     head.write_text("\n".join(shortened), encoding="utf-8")
-    separator, width = session.row(
+    separator, width = database.row(
         f"SELECT Delimiter, len(Columns) FROM sniff_csv({file_literal(head)}, comment = '', "
         "all_varchar = true, null_padding = true, strict_mode = false)"
     )

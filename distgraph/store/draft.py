@@ -10,7 +10,7 @@ from distgraph.store.mapped_files import ALIGNMENT, Create, byte_count, create_r
 from distgraph.store.store import Store
 
 
-class Draft:
+class GenerationDraft:
     def __init__(self, folder: Path, parent: Store | None) -> None:
         self.folder, self.parent = folder, parent
         # A piece is one of the parent's files, or one in this folder.

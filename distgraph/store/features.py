@@ -77,7 +77,7 @@ def _has_doubtful_mark(cells: Cells, cell: str) -> str:
 def _cells_in_doubt(cells: Cells) -> set[str]:
     names = [f"feature{number}" for number in range(len(cells.roles.features))]
     tests = "".join(f", bool_or({_has_doubtful_mark(cells, cell)})" for cell in names)
-    _, *found = cells.session.row(f"SELECT count(*){tests} FROM linked")
+    _, *found = cells.database.row(f"SELECT count(*){tests} FROM linked")
     return set(compress(names, found))
 
 
@@ -89,7 +89,7 @@ def _proven_mark(cells: Cells, name: str, cell: str) -> str:
     """Let values like 1,000,000 or 12,5 settle it. 1,234 alone could be either."""
     doubtful = _has_doubtful_mark(cells, cell)
     point, comma = _fits(cell, "."), _fits(cell, ",")
-    only_point, only_comma, either = cells.session.row(
+    only_point, only_comma, either = cells.database.row(
         "SELECT count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point), "
         "count(*) FILTER (point AND comma AND doubtful) "
         f"FROM (SELECT {point} AS point, {comma} AS comma, {doubtful} AS doubtful FROM linked)"

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from distgraph.progress import Progress
-from distgraph.store.draft import Draft
+from distgraph.store.draft import GenerationDraft
 from distgraph.store.history_builder import build_histories
 from distgraph.store.index_builder import list_destinations
 
@@ -13,7 +13,9 @@ from distgraph.store.index_builder import list_destinations
 MAX_TAIL_SHARE = 0.25
 
 
-def index_events(draft: Draft, kept: int, nodes: int, scratch: Path, progress: Progress) -> int:
+def index_events(
+    draft: GenerationDraft, kept: int, nodes: int, scratch: Path, progress: Progress
+) -> int:
     """Return how many events the stored histories hold. The first `kept` are the parent's."""
     parent = draft.parent
     src, dst, time = map(draft.read, ("src", "dst", "time"))
@@ -36,6 +38,8 @@ def index_events(draft: Draft, kept: int, nodes: int, scratch: Path, progress: P
     return indexed
 
 
-def _give_new_nodes_empty_histories(draft: Draft, offsets: np.ndarray, nodes: int) -> None:
+def _give_new_nodes_empty_histories(
+    draft: GenerationDraft, offsets: np.ndarray, nodes: int
+) -> None:
     added = draft.after(len(offsets))("offsets", np.int64, (nodes + 1 - len(offsets),))
     added[:] = offsets[-1]

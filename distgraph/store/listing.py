@@ -16,7 +16,7 @@ from distgraph.store.inputs import find_files
 from distgraph.store.location import Location
 from distgraph.store.manifest import NODES
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import literals, open_session, read_parquet
+from distgraph.store.sql import literals, open_database, read_parquet
 from distgraph.store.store import Store
 from distgraph.store.tables import Table
 from distgraph.store.time_parsing import time_parser
@@ -59,8 +59,8 @@ def read_listing(
         return _roles(table, columns, bool(data.header))
 
     def read(header: bool) -> Listing:
-        with tempfile.TemporaryDirectory() as scratch, open_session(Path(scratch), 2) as session:
-            cells = stage_cells(session, files, DataOptions(path=url, header=header), assign)
+        with tempfile.TemporaryDirectory() as scratch, open_database(Path(scratch), 2) as database:
+            cells = stage_cells(database, files, DataOptions(path=url, header=header), assign)
             digests = "".join(record.sha256 for record in cells.inputs)
             fingerprint = (
                 digests if len(files) == 1 else hashlib.sha256(digests.encode()).hexdigest()
@@ -100,7 +100,7 @@ def _roles(table: Table, columns: ColumnOptions, header: bool) -> Roles:
 
 def _joined(store: Store, cells: Cells, time_format: str | None) -> pa.Table:
     blank = "(src IS NULL OR dst IS NULL) AND coalesce(src, dst, label, time) IS NOT NULL"
-    if found := cells.session.rows(f"SELECT position FROM cells WHERE {blank} LIMIT 1"):
+    if found := cells.database.rows(f"SELECT position FROM cells WHERE {blank} LIMIT 1"):
         file, row = divmod(found[0][0], 1 << ROW_BITS)
         raise DistgraphError(f"{cells.inputs[file].name}, row {row}: an id is blank. Correct it.")
     scale, parser = store.manifest.time, None
@@ -121,7 +121,7 @@ def _joined(store: Store, cells: Cells, time_format: str | None) -> pa.Table:
         f"{end}[2:], {end}) AS {end}"
         for end in ("src", "dst")
     )
-    table = cells.session.db.sql(
+    table = cells.database.db.sql(
         f"""WITH nodes AS MATERIALIZED ({nodes})
         SELECT src, dst, coalesce(s.src_node, {UNKNOWN}) AS src_node,
             coalesce(d.dst_node, {UNKNOWN}) AS dst_node, {_LABEL} AS label,

@@ -5,25 +5,25 @@ import shutil
 import numpy as np
 
 from distgraph.progress import Progress
-from distgraph.store.draft import Draft
+from distgraph.store.draft import GenerationDraft
 from distgraph.store.manifest import NODE_FEATURES, NODES, NodeTable
 from distgraph.store.mapped_files import blocks
 from distgraph.store.node_table import join_node_table
 from distgraph.store.origin import Origin, mismatch
-from distgraph.store.sql import Session, read_parquet
+from distgraph.store.sql import Database, read_parquet
 from distgraph.store.summary import describe_node_table
 
 
 def add_node_features(
-    session: Session, origin: Origin, draft: Draft, nodes: int, progress: Progress
+    database: Database, origin: Origin, draft: GenerationDraft, nodes: int, progress: Progress
 ) -> NodeTable | None:
     if not origin.node_files:
         return None
-    parent, folder = draft.parent, session.scratch / "node-table"
+    parent, folder = draft.parent, database.scratch / "node-table"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     parts = [*(parent.paths(NODES) if parent else []), draft.part(NODES)]
-    session.copy(f"FROM {read_parquet(*parts)}", folder / NODES)
+    database.copy(f"FROM {read_parquet(*parts)}", folder / NODES)
     table = join_node_table(origin.node_files, origin.data, nodes, folder / "scratch", folder)
 
     features, kept = table.features, 0

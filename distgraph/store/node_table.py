@@ -12,7 +12,7 @@ from distgraph.store.features import Feature, find_features
 from distgraph.store.location import Location
 from distgraph.store.manifest import NODE_FEATURES, NODES, NodeTable
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import literal, open_session, read_parquet
+from distgraph.store.sql import literal, open_database, read_parquet
 
 MAX_NODE_CATEGORY_VALUES = 100  # each takes a column
 
@@ -20,14 +20,14 @@ MAX_NODE_CATEGORY_VALUES = 100  # each takes a column
 def join_node_table(
     files: list[Location], data: DataOptions, nodes: int, scratch: Path, built: Path
 ) -> NodeTable:
-    # The table passes through the events' own first stage, so it needs a session to itself.
+    # The table passes through the events' own first stage, so it needs a database to itself.
     reading = data.model_copy(
         update={"header": None, "skip_lines": None, "currency": None, "bad_rows": "stop"}
         | {"categories": data.node_categories}
     )
     scratch.mkdir()
-    with open_session(scratch, data.memory_gb) as session:
-        cells = stage_cells(session, files, reading, assign_node_roles)
+    with open_database(scratch, data.memory_gb) as database:
+        cells = stage_cells(database, files, reading, assign_node_roles)
         features = find_features(cells, reading)
         _require_sound_rows(cells, features)
         joined = _join(cells, built / NODES)
@@ -37,7 +37,7 @@ def join_node_table(
         )
         array[:] = np.nan
         query = f"SELECT node, {', '.join(columns.values())} FROM joined"
-        for batch in session.db.sql(query).to_arrow_reader():
+        for batch in database.db.sql(query).to_arrow_reader():
             node, *values = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
             array[node] = np.column_stack(values)
     return NodeTable(features=list(columns), absent=nodes - joined, inputs=cells.inputs)
@@ -58,14 +58,16 @@ def _require_sound_rows(cells: Cells, features: list[Feature]) -> None:
 def _join(cells: Cells, nodes_file: Path) -> int:
     """Stage `joined`, the rows that describe a node, and count them."""
     # In a bipartite store a sender and a recipient may share an id. The row is then the sender's.
-    cells.session.stage(
+    cells.database.stage(
         "joined",
         "SELECT * FROM linked JOIN (SELECT account_id, arg_max(node, side = 'src') AS node "
         f"FROM {read_parquet(nodes_file)} GROUP BY account_id) ON src = account_id",
     )
-    (count,) = cells.session.row("SELECT count(*) FROM joined")
+    (count,) = cells.database.row("SELECT count(*) FROM joined")
     if not count:
-        (example,) = cells.session.row(f"SELECT account_id FROM {read_parquet(nodes_file)} LIMIT 1")
+        (example,) = cells.database.row(
+            f"SELECT account_id FROM {read_parquet(nodes_file)} LIMIT 1"
+        )
         raise DistgraphError(
             f"{cells.table.name}: no id in {cells.name(cells.roles.src)!r} belongs to an event, "
             f"where ids look like {example!r}. Check data.node_table and data.node_id."
@@ -84,7 +86,7 @@ def _columns(cells: Cells, features: list[Feature]) -> dict[str, str]:
         if not feature.is_category:
             columns[feature.name] = f"sign({feature.value}) * ln(1 + abs({feature.value}))"
             continue
-        values = cells.session.rows(
+        values = cells.database.rows(
             f"SELECT min(node) AS first, {feature.cell} FROM joined WHERE NOT {feature.is_blank} "
             f"GROUP BY {feature.cell} ORDER BY first LIMIT {MAX_NODE_CATEGORY_VALUES}"
         )

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from distgraph.errors import DistgraphError
 from distgraph.store.features import LABEL, Feature
-from distgraph.store.sql import Session, identifier, read_parquet
+from distgraph.store.sql import Database, identifier, read_parquet
 
 MAX_CATEGORY_VALUES = 10_000
 
@@ -15,12 +15,12 @@ MAX_CATEGORY_VALUES = 10_000
 _PLACE = f"time::HUGEINT * {1 << 63} + position * 2"
 
 
-def list_values(session: Session, feature: Feature, known: list[str]) -> list[str]:
+def list_values(database: Database, feature: Feature, known: list[str]) -> list[str]:
     """Return a category's values by code: those that have one already, and then the new ones."""
     is_label = feature.cell == LABEL.cell
     # Classes are sorted, so that 0 and 1 keep their meaning whichever comes first.
     order = "try_cast(value AS DOUBLE), value" if is_label else "first"
-    rows = session.rows(
+    rows = database.rows(
         f"""SELECT value FROM (
             SELECT {feature.cell} AS value, min({_PLACE}) AS first FROM added
             WHERE value IS NOT NULL GROUP BY value)
@@ -36,7 +36,7 @@ def list_values(session: Session, feature: Feature, known: list[str]) -> list[st
 
 
 def number_nodes(
-    session: Session, bipartite: bool, known: list[Path], first_node: int, nodes_file: Path
+    database: Database, bipartite: bool, known: list[Path], first_node: int, nodes_file: Path
 ) -> int:
     """Write the accounts that the `known` nodes lack as a nodes table, and count them."""
     # Where there is one side, it stays out of the keys, which are most of the memory.
@@ -50,25 +50,25 @@ def number_nodes(
         # The store's nodes are read once, and no later join sees those that these events lack.
         # Parquet would round a HUGEINT to a double.
         exact = "place::DECIMAL(38) AS place"
-        session.stage("accounts", f"SELECT * REPLACE ({exact}) FROM ({accounts})")
-        session.stage(
+        database.stage("accounts", f"SELECT * REPLACE ({exact}) FROM ({accounts})")
+        database.stage(
             "met", f"FROM {read_parquet(*known)} SEMI JOIN accounts USING (account_id, side)"
         )
         accounts = "FROM accounts ANTI JOIN met USING (account_id, side)"
-    count = session.copy(
+    count = database.copy(
         f"SELECT row_number() OVER () + {first_node - 1} AS node, account_id, side "
         f"FROM ({accounts} ORDER BY place)",
         nodes_file,
     )
     met = " UNION ALL FROM met" if known else ""
-    session.db.execute(f"CREATE VIEW nodes AS FROM {read_parquet(nodes_file)}{met}")
+    database.db.execute(f"CREATE VIEW nodes AS FROM {read_parquet(nodes_file)}{met}")
     return count
 
 
-def join_nodes(session: Session, bipartite: bool, end: str) -> None:
+def join_nodes(database: Database, bipartite: bool, end: str) -> None:
     """Stage `with_src` and then `with_dst`, which have nodes in place of ids."""
     rows = "added" if end == "src" else "with_src"
-    session.stage(
+    database.stage(
         f"with_{end}",
         f"SELECT {rows}.* REPLACE (node AS {end}) FROM {rows} "
         f"JOIN nodes ON {end} = account_id" + (f" AND side = '{end}'" if bipartite else ""),
@@ -76,7 +76,7 @@ def join_nodes(session: Session, bipartite: bool, end: str) -> None:
 
 
 def sorted_events(
-    session: Session, features: list[Feature], values: dict[str, list[str]]
+    database: Database, features: list[Feature], values: dict[str, list[str]]
 ) -> pa.RecordBatchReader:
     """Stream the events in their final form and order."""
     selected, joins = ["src", "dst", "time"], ""
@@ -86,9 +86,9 @@ def sorted_events(
             codes = f"{feature.cell}_codes"
             texts = pa.array(values[feature.name], pa.string())
             numbers = pa.array(range(len(texts)), pa.int32())
-            session.db.from_arrow(pa.table({"value": texts, "code": numbers})).create(codes)
+            database.db.from_arrow(pa.table({"value": texts, "code": numbers})).create(codes)
             value = f"{codes}.code"
             joins += f" LEFT JOIN {codes} ON {feature.cell} = {codes}.value"
         selected.append(f"{value} AS {identifier(feature.name)}")
     query = f"SELECT {', '.join(selected)} FROM with_dst{joins} ORDER BY time, with_dst.position"
-    return session.db.sql(query).to_arrow_reader()
+    return database.db.sql(query).to_arrow_reader()

@@ -43,23 +43,23 @@ def stage_events(cells: Cells, data: DataOptions, skipped_file: Path) -> Parsed:
     carried = [*features, LABEL] if cells.roles.label else features
     values = "".join(f", {feature.value} AS {feature.cell}_value" for feature in carried)
     kept = "".join(f", {feature.cell}_value AS {feature.cell}" for feature in carried)
-    cells.session.stage(
+    cells.database.stage(
         "parsed",
         f"SELECT position, {_fate(time.scale, features, data)} AS fate, src, dst, "
         f"ticks AS time{kept} FROM (SELECT *, {time.ticks} AS ticks{values} FROM cells)",
     )
-    fates = dict(cells.session.rows("SELECT fate, count(*) FROM parsed GROUP BY ALL ORDER BY ALL"))
+    fates = dict(cells.database.rows("SELECT fate, count(*) FROM parsed GROUP BY ALL ORDER BY ALL"))
     if fates.keys() & _UNREADABLE and (data.bad_rows == "stop" or EVENT not in fates):
         raise _unreadable_row(cells, time, features)
-    if ragged := cells.session.row(f"SELECT count(*) FROM {_ragged(cells)}")[0]:
+    if ragged := cells.database.row(f"SELECT count(*) FROM {_ragged(cells)}")[0]:
         fates[_RAGGED] = ragged
     if EVENT not in fates:
         raise _no_events(cells, fates, time.scale)
     _write_skipped(cells, carried, fates, skipped_file)
-    cells.session.db.execute(
+    cells.database.db.execute(
         f"CREATE VIEW events AS SELECT * EXCLUDE (fate) FROM parsed WHERE fate = '{EVENT}'"
     )
-    cells.session.discard("cells")
+    cells.database.discard("cells")
     return Parsed(time.scale, features, fates, carried, _settled(cells, data, time, features))
 
 
@@ -100,7 +100,9 @@ def _is_rounded(end: str) -> str:
 
 
 def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> DistgraphError:
-    (position,) = cells.session.row(f"SELECT min(position) FROM parsed WHERE fate IN {_UNREADABLE}")
+    (position,) = cells.database.row(
+        f"SELECT min(position) FROM parsed WHERE fate IN {_UNREADABLE}"
+    )
     row = f"position = {position}"
     for end in ("src", "dst"):
         if cells.has(f"{row} AND {_is_rounded(end)}"):
@@ -110,7 +112,7 @@ def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> 
             return cells.error(row, end, cells.name(getattr(cells.roles, end)), fault)
     for feature in features:
         is_faulty = feature.is_unreadable(feature.value)
-        if cells.session.rows(f"SELECT 1 FROM cells WHERE {row} AND {is_faulty}"):
+        if cells.database.rows(f"SELECT 1 FROM cells WHERE {row} AND {is_faulty}"):
             remedy = "Correct the row, or set data.decimal, data.categories or data.bad_rows=skip."
             fault = f"expected {feature.expected}. {remedy}"
             return cells.error(row, feature.cell, feature.name, fault)
@@ -123,7 +125,7 @@ def _no_events(cells: Cells, fates: dict[str, int], scale: TimeScale) -> Distgra
     fault = "it has no rows. Check data.path"
     if OUTSIDE in fates:
         first, last = map(
-            scale.format, cells.session.row("SELECT min(time), max(time) FROM parsed")
+            scale.format, cells.database.row("SELECT min(time), max(time) FROM parsed")
         )
         fault = f"the times run from {first} to {last}. Check data.since and data.until"
     elif _RAGGED in fates:
@@ -147,7 +149,7 @@ def _write_skipped(
     rows = f"""SELECT * FROM (FROM cells WHERE {suspects})
         JOIN (SELECT position, fate FROM parsed WHERE fate IN {SKIP_REASONS}) USING (position)"""
     # The reader left the ragged rows out, so each one above a row adds 1 to its number.
-    cells.session.copy(
+    cells.database.copy(
         f"""WITH ragged AS (FROM {_ragged(cells)}), shifts AS (
             SELECT position - so_far + 1 AS start, max(so_far) AS shift FROM ragged GROUP BY start
         ), skipped AS (

@@ -18,7 +18,7 @@ from distgraph.store.location import Location, cache_folder
 from distgraph.store.options import DataOptions
 from distgraph.store.origin import Origin
 from distgraph.store.parsing import EVENT, stage_events
-from distgraph.store.sql import open_session
+from distgraph.store.sql import open_database
 from distgraph.store.summary import describe_reading, describe_span
 from distgraph.store.tables import PARQUET_START
 from distgraph.store.text import decoded, line_blocks
@@ -75,9 +75,9 @@ def _from_sample(files: list[Location], data: DataOptions, progress: Progress) -
     whole_period = data.model_copy(update={"since": None, "until": None})
     with (
         tempfile.TemporaryDirectory(prefix="distgraph-") as scratch,
-        open_session(Path(scratch), data.memory_gb) as session,
+        open_database(Path(scratch), data.memory_gb) as database,
     ):
-        cells = stage_cells(session, chosen, data, fetch=sampler.fetch)
+        cells = stage_cells(database, chosen, data, fetch=sampler.fetch)
         share = sampler.bytes_read / sum(map(_size, files))
         progress.say(f"Sample: {cells.row_count:,} rows, {min(share, 1):.1%} of the input")
         try:
@@ -86,11 +86,11 @@ def _from_sample(files: list[Location], data: DataOptions, progress: Progress) -
             caveat = " This is a sample: the other rows may settle it." if share < 1 else ""
             raise DistgraphError(f"{error}{caveat}") from None
         side = "'dst'" if data.bipartite or cells.table.is_jodie else "'src'"
-        nodes, id_bytes = session.row(
+        nodes, id_bytes = database.row(
             "SELECT count(*), avg(strlen(src)) FROM "
             f"(SELECT src, 'src' FROM events UNION SELECT dst, {side} FROM events)"
         )
-        first, last, instants = session.row(
+        first, last, instants = database.row(
             "SELECT min(time), max(time), count(DISTINCT time) FROM events"
         )
     events = parsed.fates[EVENT]

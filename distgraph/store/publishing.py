@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
-from distgraph.store.draft import Draft
+from distgraph.store.draft import GenerationDraft
 from distgraph.store.generations import commit, read_manifest, refresh_copy
 from distgraph.store.integrity import cached_path, describe_file, vouch_for
 from distgraph.store.location import Location, flush, locked
@@ -44,7 +44,7 @@ def require_no_other_files(root: Location) -> None:
         )
 
 
-def publish(draft: Draft, manifest: Manifest, root: Location, progress: Progress) -> bool:
+def publish(draft: GenerationDraft, manifest: Manifest, root: Location, progress: Progress) -> bool:
     """Add the manifest's generation, unless another writer adds one of its number first."""
     described = {name: describe_file(Location.of(draft.folder / name)) for name in draft.files()}
     names = {name: _stored_name(name, manifest.generation, described[name]) for name in described}

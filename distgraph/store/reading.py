@@ -11,7 +11,7 @@ from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord
 from distgraph.store.options import DataOptions
 from distgraph.store.parsing import EVENT, SKIP_REASONS, stage_events
-from distgraph.store.sql import Session
+from distgraph.store.sql import Database
 from distgraph.store.summary import describe_reading
 from distgraph.store.time_scale import TimeScale
 
@@ -44,10 +44,10 @@ class Reading:
 
 
 def read_input(
-    session: Session, files: list[Location], data: DataOptions, skipped: Path, progress: Progress
+    database: Database, files: list[Location], data: DataOptions, skipped: Path, progress: Progress
 ) -> Reading:
-    cells = stage_cells(session, files, data, progress=progress)
-    with session.showing(progress, "Parsing", cells.row_count):
+    cells = stage_cells(database, files, data, progress=progress)
+    with database.showing(progress, "Parsing", cells.row_count):
         parsed = stage_events(cells, data, skipped)
     for line in describe_reading(cells, parsed):
         progress.say(line)

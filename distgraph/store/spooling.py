@@ -15,7 +15,7 @@ from distgraph.progress import Progress
 from distgraph.store.in_memory import write_table
 from distgraph.store.location import Location, cache_folder, locked, without_credentials
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import identifier, open_session
+from distgraph.store.sql import identifier, open_database
 
 
 @contextmanager
@@ -56,22 +56,22 @@ def _write(
 
 
 def _run_query(query: str, file: Path, memory_gb: float) -> None:
-    with open_session(file.parent, memory_gb) as session:
+    with open_database(file.parent, memory_gb) as database:
         # With more threads, a join's rows would change order from run to run, and so would ties.
-        session.db.execute("SET threads = 1")
+        database.db.execute("SET threads = 1")
         try:
-            kinds = [statement.type for statement in session.db.extract_statements(query)]
+            kinds = [statement.type for statement in database.db.extract_statements(query)]
             if kinds[-1:] != [duckdb.StatementType.SELECT]:
                 raise DistgraphError("data.query gives no rows. End it with a SELECT.")
             # A temporary view, since the query may have made the user's database the default.
-            session.db.register("query_result", session.db.sql(query))
+            database.db.register("query_result", database.db.sql(query))
             # Parquet has no wider integer than 64 bits, and a double would merge long ids.
             columns = (
                 f"{name}::VARCHAR AS {name}" if "HUGEINT" in kind else name
-                for column, kind, *_ in session.rows("DESCRIBE query_result")
+                for column, kind, *_ in database.rows("DESCRIBE query_result")
                 for name in [identifier(column)]
             )
-            session.copy(f"SELECT {', '.join(columns)} FROM query_result", file)
+            database.copy(f"SELECT {', '.join(columns)} FROM query_result", file)
         except duckdb.OutOfMemoryException:
             raise
         except duckdb.Error as error:

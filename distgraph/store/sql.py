@@ -1,4 +1,4 @@
-"""The DuckDB session of one ingest, and the quoting that lets text into its statements."""
+"""The DuckDB database of one ingest, and the quoting that lets text into its statements."""
 
 import glob
 import threading
@@ -43,7 +43,7 @@ def read_parquet(*paths: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Session:
+class Database:
     db: duckdb.DuckDBPyConnection
     scratch: Path
     gb_per_thread: float
@@ -107,7 +107,7 @@ class Session:
 
 
 @contextmanager
-def open_session(scratch: Path, memory_gb: float) -> Iterator[Session]:
+def open_database(scratch: Path, memory_gb: float) -> Iterator[Database]:
     settings: dict[str, Any] = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
@@ -121,7 +121,7 @@ def open_session(scratch: Path, memory_gb: float) -> Iterator[Session]:
         db.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
         db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         try:
-            yield Session(db, scratch, memory_gb / threads)
+            yield Database(db, scratch, memory_gb / threads)
         except duckdb.OutOfMemoryException as error:
             raise DistgraphError(
                 f"Ingest ran out of memory, or of disk in {scratch}. Raise data.memory_gb from "

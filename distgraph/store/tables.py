@@ -18,7 +18,7 @@ from distgraph.errors import DistgraphError
 from distgraph.store.csv_layout import LONG_ROW, find_layout
 from distgraph.store.options import DataOptions
 from distgraph.store.partitions import partition_values
-from distgraph.store.sql import Session, identifier, literal, read_parquet
+from distgraph.store.sql import Database, identifier, literal, read_parquet
 from distgraph.store.text import MAX_LINE_BYTES, Report, file_blocks, piped, without_padding
 
 MAX_COLUMNS = 4096
@@ -65,7 +65,7 @@ class Table(Heading):
         return [*own, *map(literal, self.from_folders.values())]
 
 
-def open_table(session: Session, path: Path, name: str, data: DataOptions) -> Table:
+def open_table(database: Database, path: Path, name: str, data: DataOptions) -> Table:
     with path.open("rb") as stream:
         start = stream.read(4)
     if start == _ZIP_START:
@@ -73,7 +73,7 @@ def open_table(session: Session, path: Path, name: str, data: DataOptions) -> Ta
             f"{name}: this is a workbook or a zip archive. Save it as CSV, or unpack it."
         )
     is_parquet = start == PARQUET_START
-    table = _parquet(session, path, name) if is_parquet else _csv(session, path, name, data)
+    table = _parquet(database, path, name) if is_parquet else _csv(database, path, name, data)
     if len(table.columns) > MAX_COLUMNS:
         raise DistgraphError(
             f"{name}: it has over {MAX_COLUMNS:,} columns. Export fewer, or set data.separator."
@@ -98,7 +98,7 @@ def explaining_read_errors(name: str) -> Iterator[None]:
     ) as error:
         text = str(error)
         if isinstance(error, duckdb.IOException) and re.search("Could not write|No space", text):
-            raise  # the scratch disk's fault, which the session words
+            raise  # the scratch disk's fault, which the database words
         line = re.search(r"CSV Error on Line: (\d+)", text)
         fault = read_fault("Invalid unicode" if isinstance(error, UnicodeError) else text)
         raise DistgraphError(f"{name}{f', row {line[1]}' if line else ''}: {fault}") from None
@@ -122,18 +122,18 @@ def read_fault(complaint: str) -> str:
     return f"cannot be read as CSV or Parquet. {complaint.splitlines()[0]}"
 
 
-def _parquet(session: Session, path: Path, name: str) -> Table:
+def _parquet(database: Database, path: Path, name: str) -> Table:
     file = read_parquet(path)
-    schema = session.rows(f"DESCRIBE FROM {file}")
+    schema = database.rows(f"DESCRIBE FROM {file}")
     texts = ", ".join(
         f"{_as_text(identifier(column), kind)} AS column{at}"
         for at, (column, kind, *_) in enumerate(schema)
     )
 
     def copy(select: Select, target: Path, report: Report) -> int:
-        (rows,) = session.row(f"SELECT count(*) FROM {file}")
-        with session.watched(lambda share: report(int(rows * share), share)):
-            return session.copy(select(f"(SELECT {texts}, false AS is_end FROM {file})"), target)
+        (rows,) = database.row(f"SELECT count(*) FROM {file}")
+        with database.watched(lambda share: report(int(rows * share), share)):
+            return database.copy(select(f"(SELECT {texts}, false AS is_end FROM {file})"), target)
 
     return Table(name, [column for column, *_ in schema], copy)
 
@@ -147,8 +147,8 @@ def _as_text(column: str, kind: str) -> str:
     return f"{column}::VARCHAR"
 
 
-def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
-    layout = find_layout(session, path, name, data)
+def _csv(database: Database, path: Path, name: str, data: DataOptions) -> Table:
+    layout = find_layout(database, path, name, data)
     types = ", ".join(f"column{at}: 'VARCHAR'" for at in range(len(layout.columns)))
     first_row = layout.title_lines + layout.header + 1
     options = (
@@ -168,8 +168,8 @@ def _csv(session: Session, path: Path, name: str, data: DataOptions) -> Table:
             # No filter here: to plan one, DuckDB would use up the pipe's first rows.
             reader = f"read_csv({literal(pipe)}, {options}, parallel = {parallel})"
             source = f"(SELECT *, column0 = '{_END}' AS is_end FROM {reader})"
-            rows = session.copy(select(source), target)
-        if not session.rows(f"SELECT 1 FROM {read_parquet(target)} WHERE is_end"):
+            rows = database.copy(select(source), target)
+        if not database.rows(f"SELECT 1 FROM {read_parquet(target)} WHERE is_end"):
             raise DistgraphError(f"{name}, row {first_row + rows}: {_OPEN_QUOTE}")
         return rows - 1
 

@@ -61,7 +61,7 @@ def _error(cells: Cells, condition: str, fault: str) -> DistgraphError:
 
 def _numbers(cells: Cells, unit: str | None) -> TimeParser:
     is_number = f"regexp_full_match(time, {literal(_NUMBER)})"
-    low, high, all_whole = cells.session.row(
+    low, high, all_whole = cells.database.row(
         f"SELECT min(time::DOUBLE), max(time::DOUBLE), "
         f"bool_and(regexp_full_match(time, '[-+]?\\d+(\\.0*)?')) FROM linked WHERE {is_number}"
     )
@@ -73,7 +73,7 @@ def _numbers(cells: Cells, unit: str | None) -> TimeParser:
         # Through decimals, since a double would round nanoseconds.
         exact = f"try_cast(time AS DECIMAL(38, {_INT64_DIGITS}))"
         if unit == "counter":
-            (needed,) = cells.session.row(
+            (needed,) = cells.database.row(
                 f"SELECT max(length(rtrim(split_part({exact}::VARCHAR, '.', 2), '0'))) FROM linked"
             )
             whole_digits = len(f"{max(abs(low), abs(high)):.0f}")
@@ -93,7 +93,7 @@ def _unit_of_numbers(cells: Cells, low: float, high: float) -> str:
         is_date = (
             f"strlen(time) = {usual_length} AND try_strptime(time, '{pattern}') < '2100-01-01'"
         )
-        (share,) = cells.session.row(f"SELECT avg((({is_date}) IS TRUE)::INT) FROM linked")
+        (share,) = cells.database.row(f"SELECT avg((({is_date}) IS TRUE)::INT) FROM linked")
         # Short of all, so that a mistyped date cannot turn the rest into a counter.
         if share > 0.75:
             choices = f"data.time_format={pattern} or data.time_format=counter"
@@ -117,7 +117,7 @@ def unit_by_size(value: float) -> str:
 
 def _iso(cells: Cells) -> TimeParser:
     fraction = r"regexp_extract(time, ':\d\d\.(\d*[1-9])', 1)"
-    (digits,) = cells.session.row(f"SELECT max(strlen({fraction})) FROM linked")
+    (digits,) = cells.database.row(f"SELECT max(strlen({fraction})) FROM linked")
     unit = list(TICKS_PER_SECOND)[min(3, ((digits or 0) + 2) // 3)]
     tidied = r"regexp_replace(regexp_replace(time, ' ([-+]\d)', '\1'), '^(\d+)\.(\d+)\.', '\1-\2-')"
     moment = (
@@ -147,7 +147,7 @@ def _day_and_month(cells: Cells, mark: str, order: str | None) -> TimeParser:
 
 def _proven_order(cells: Cells, day_first: str, month_first: str) -> str | None:
     """None if it makes no difference, as on 01/01."""
-    only_day_first, only_month_first, differing = cells.session.row(
+    only_day_first, only_month_first, differing = cells.database.row(
         "SELECT count(day_first) FILTER (month_first IS NULL), "
         "count(month_first) FILTER (day_first IS NULL), count(*) FILTER (day_first != month_first) "
         f"FROM (SELECT {day_first} AS day_first, {month_first} AS month_first FROM linked)"
@@ -165,7 +165,7 @@ def _proven_order(cells: Cells, day_first: str, month_first: str) -> str | None:
 def _given_pattern(cells: Cells, pattern: str) -> TimeParser:
     moment = f"try_strptime(time, {literal(pattern)})"
     try:
-        cells.session.rows(f"SELECT {moment} FROM linked LIMIT 1")
+        cells.database.rows(f"SELECT {moment} FROM linked LIMIT 1")
     except duckdb.InvalidInputException as error:
         raise DistgraphError(f"data.time_format: {str(error).splitlines()[0]}") from None
     unit = "us" if re.search("%[fgn]", pattern) else "s"

@@ -14,7 +14,7 @@ from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.store.location import Location, cache_folder, flush, locked
 from distgraph.store.manifest import FORMAT_VERSION
-from distgraph.store.sql import Session, open_session
+from distgraph.store.sql import Database, open_database
 
 UNFINISHED = "unfinished-ingest"
 _JOURNAL = "journal.json"
@@ -44,11 +44,11 @@ def sole_writer(root: Location) -> Iterator[Path]:
 
 
 class Workspace:
-    def __init__(self, session: Session, journal: _Journal) -> None:
-        self.session, self.folder, self._journal = session, session.scratch, journal
+    def __init__(self, database: Database, journal: _Journal) -> None:
+        self.database, self.folder, self._journal = database, database.scratch, journal
         for view in journal.views:
             with suppress(duckdb.IOException, duckdb.CatalogException):  # its files are spent
-                session.db.execute(view)
+                database.db.execute(view)
 
     def once(self, stage: str, kind: type[T], work: Callable[[], T], spent: str = "") -> T:
         """Run a stage, or recall its result. `spent` is a scratch table that it reads last."""
@@ -59,7 +59,7 @@ class Workspace:
         needless = set(self.folder.glob(f"{spent}*.parquet")) if spent else set()
         files = _sizes(self.folder, leaving_out=needless | set(self.folder.glob("spill/*")))
         flush(*(self.folder / name for name in files.keys() - journal.files.keys()))
-        views = self.session.rows(
+        views = self.database.rows(
             "SELECT sql FROM duckdb_views() WHERE NOT internal AND NOT temporary ORDER BY view_oid"
         )
         self._journal = _Journal(
@@ -88,9 +88,9 @@ def open_workspace(
     folder.mkdir(exist_ok=True)
     is_worth_resuming = True
     try:
-        with open_session(folder, memory_gb) as session:
+        with open_database(folder, memory_gb) as database:
             try:
-                yield Workspace(session, journal)
+                yield Workspace(database, journal)
             except DistgraphError:  # the input is at fault; a lack of space has another type here
                 is_worth_resuming = False
                 raise

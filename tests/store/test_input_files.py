@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from distgraph.errors import DistgraphError
-from distgraph.store.sql import Session
+from distgraph.store.sql import Database
 
 CLEAN = "src,dst,time\nü,b,1\nb,c,2\n"
 EVENTS = [("ü", "b", 1), ("b", "c", 2)]
@@ -153,7 +153,7 @@ def test_a_full_disk_is_not_blamed_on_the_input(desk, bucket, monkeypatch):
 
         return fail
 
-    monkeypatch.setattr(Session, "copy", failing(duckdb.IOException("Could not write file x")))
+    monkeypatch.setattr(Database, "copy", failing(duckdb.IOException("Could not write file x")))
     assert "cannot be read" not in (message := desk.refusal(CLEAN))
     assert "disk" in message
     memory = fsspec.filesystem("memory")

@@ -12,12 +12,12 @@ from distgraph.sampling.overlap import circles, overlap
 from distgraph.sampling.statistics import node_statistics, pair_statistics
 from distgraph.sampling.walks import BY_RANK, backward_walks
 from distgraph.store import history_builder
-from distgraph.store.draft import Draft
+from distgraph.store.draft import GenerationDraft
 from distgraph.store.index import ENTRY, Histories
 from distgraph.store.manifest import StoredArray
 from distgraph.store.numbering import join_nodes, number_nodes, sorted_events
 from distgraph.store.shards import ShardWriter
-from distgraph.store.sql import open_session
+from distgraph.store.sql import open_database
 from graphs import habitual_events, index_of
 
 FAR, NODES = 2**32 + 5, 6
@@ -103,7 +103,7 @@ def test_entries_are_written_for_large_nodes_and_events_at_large_offsets(far, tm
 
 def test_an_array_continues_after_a_large_row(far, tmp_path):
     far(np.array([7, 8]))
-    draft = Draft(tmp_path, None)
+    draft = GenerationDraft(tmp_path, None)
     saved = StoredArray(shape=(FAR + 2,), pieces=[("sparse0", 0)]).model_dump_json()
     draft.arrays["src"] = StoredArray.model_validate_json(saved)
     draft.after(FAR + 1)("src", np.int64, (2,))[:] = FAR, FAR + 1
@@ -112,16 +112,16 @@ def test_an_array_continues_after_a_large_row(far, tmp_path):
 
 def test_shards_and_the_nodes_table_hold_large_nodes(tmp_path):
     (tmp_path / "events").mkdir()
-    with open_session(tmp_path, 1) as session:
-        session.db.execute(
+    with open_database(tmp_path, 1) as database:
+        database.db.execute(
             f"CREATE VIEW added AS FROM (VALUES ({FAR}, 'b', 'a', 1), ({FAR + 1}, 'a', 'c', 1)) "
             "AS rows(position, src, dst, time)"
         )
-        number_nodes(session, False, [], FAR, tmp_path / "nodes.parquet")
+        number_nodes(database, False, [], FAR, tmp_path / "nodes.parquet")
         for end in ("src", "dst"):
-            join_nodes(session, False, end)
+            join_nodes(database, False, end)
         (batch,) = ShardWriter(tmp_path / "events", [], [], None).write(
-            sorted_events(session, [], {})
+            sorted_events(database, [], {})
         )
     assert pq.read_table(tmp_path / "nodes.parquet")["node"].to_pylist() == [FAR, FAR + 1, FAR + 2]
     shard = pq.read_table(tmp_path / "events")

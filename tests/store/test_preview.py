@@ -12,7 +12,7 @@ from distgraph.store import preview, text
 from distgraph.store.cells import stage_cells
 from distgraph.store.location import Location
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import open_session
+from distgraph.store.sql import open_database
 
 ROWS = 40_000
 
@@ -75,7 +75,7 @@ def test_the_first_read_reports_its_progress(desk, payments):
     heard = []
     desk.advance = lambda task, done, total: heard.append((done, total))
     files = [Location.of(desk.write(as_csv(payments), name)) for name in ("a.csv", "b.csv")]
-    with open_session(desk.folder, 1) as session:
-        stage_cells(session, files, DataOptions(path="x"), progress=desk)
+    with open_database(desk.folder, 1) as database:
+        stage_cells(database, files, DataOptions(path="x"), progress=desk)
     assert heard[-1] == (2 * ROWS, 2 * ROWS)
     assert heard[len(heard) // 4][1] == pytest.approx(2 * ROWS, rel=0.1)

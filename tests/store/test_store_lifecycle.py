@@ -14,7 +14,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from distgraph.errors import DistgraphError
 from distgraph.store.location import without_credentials
-from distgraph.store.sql import open_session
+from distgraph.store.sql import open_database
 from distgraph.store.store import Store
 
 TEXT = "src,dst,time,amount,type\na,b,1,5,card\nb,c,2,6,cash\n"
@@ -184,15 +184,15 @@ def test_credentials_reach_neither_the_store_nor_the_screen(desk, bucket):
 
 
 def test_duckdb_never_fetches_extensions(tmp_path):
-    with open_session(tmp_path, 1) as session:
-        assert session.row("SELECT current_setting('autoinstall_known_extensions')") == (False,)
+    with open_database(tmp_path, 1) as database:
+        assert database.row("SELECT current_setting('autoinstall_known_extensions')") == (False,)
 
 
 def test_ctrl_c_during_a_statement_is_an_ordinary_interrupt(tmp_path):
     def run_until_interrupted():
-        with open_session(tmp_path, 1) as session:
+        with open_database(tmp_path, 1) as database:
             threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-            session.rows("SELECT sum(range) FROM range(2_000_000_000)")
+            database.rows("SELECT sum(range) FROM range(2_000_000_000)")
 
     # A job started in the background inherits an ignored SIGINT.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
