@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 
 import torch
 
-from distgraph.training.onednn import onednn_pays, onednn_products
+from distgraph.training.onednn import fastest_products
 
 _SIDE, _COPIED_BYTES, _REPEATS = 2048, 1 << 28, 5
 
@@ -14,7 +13,7 @@ _SIDE, _COPIED_BYTES, _REPEATS = 2048, 1 << 28, 5
 def device_limits(device: torch.device) -> dict[str, float]:
     """A large 32-bit matrix product, and a copy larger than any cache, read and written."""
     matrix = torch.rand(_SIDE, _SIDE, device=device)
-    with onednn_products() if onednn_pays() else nullcontext():
+    with fastest_products():
         product = _least_seconds(lambda: matrix @ matrix)
     source, target = torch.rand(2, _COPIED_BYTES // 4, device=device)
     copy = _least_seconds(lambda: target.copy_(source))

@@ -32,7 +32,14 @@ class Events(NamedTuple):
     def of(cls, index: "TemporalIndex", count: int) -> Self:
         amounts = index.numbers[:count, :1] if index.numbers.shape[1] else np.zeros((count, 1))
         times, features = index.time[:count] - index.time[0], np.nan_to_num(amounts)
-        return cls(index.src[:count], index.dst[:count], times, features.astype(np.float32))
+        src, dst = (renumbered(index)[ends[:count]] for ends in (index.src, index.dst))
+        return cls(src, dst, times, features.astype(np.float32))
+
+
+def renumbered(index: "TemporalIndex") -> np.ndarray:
+    """Give destinations the first numbers, since PyG draws negatives from their range."""
+    others = np.setdiff1d(np.arange(index.node_count), index.destinations)
+    return np.argsort(np.concatenate([index.destinations, others]))
 
 
 class PygTgn(nn.Module):
@@ -113,10 +120,17 @@ class PygTgn(nn.Module):
 
 
 def train_to_best(
-    file: str, device: str, batch_size: int, epochs: int, patience: int, progress: Progress
+    file: str,
+    device: str,
+    batch_size: int,
+    epochs: int,
+    patience: int,
+    threads: int,
+    progress: Progress,
 ) -> dict[str, Any]:
     """Return the best validation AP, its epoch, and how long after the process's start it came."""
     torch.manual_seed(0)
+    torch.set_num_threads(threads)
     arrays = dict(np.load(file))
     negatives, events = arrays.pop("negatives"), Events(**arrays)
     peer = PygTgn(events, len(events.t) - len(negatives), batch_size, torch.device(device))

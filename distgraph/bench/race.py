@@ -6,10 +6,12 @@ stops at its best epoch; distgraph ingests the file, and also tests and saves th
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from distgraph.bench.fresh_process import measure
 from distgraph.bench.machine import describe_machine
@@ -60,15 +62,16 @@ def race(config: BenchConfig, progress: Progress) -> dict[str, Any]:
 
 def _peers_best(store: Store, run: RunConfig, scratch: Path, progress: Progress) -> dict[str, Any]:
     """It validates on the same events and negatives, and stops by the same rule."""
-    from distgraph.bench.pyg_tgn import Events
+    from distgraph.bench.pyg_tgn import Events, renumbered
 
     programme = draw_up(store, run)
     (train_end, end), source = programme.cuts, programme.validation.part.source
     pairs = programme.course.sources[str(source)].draw(store.index, train_end, end, 0)
     drawn, negatives = pairs.take(pairs.slot == NEGATIVE), np.full(end - train_end, -1)
-    negatives[drawn.event - train_end] = drawn.dst
+    negatives[drawn.event - train_end] = renumbered(store.index)[drawn.dst]
     np.savez(scratch / "peer.npz", negatives=negatives, **Events.of(store.index, end)._asdict())
-    return measure(
+    train = partial(
+        measure,
         "distgraph.bench.pyg_tgn:train_to_best",
         scratch,
         progress,
@@ -76,6 +79,9 @@ def _peers_best(store: Store, run: RunConfig, scratch: Path, progress: Progress)
         device=str(local_device(run.cluster)),
         **run.train.model_dump(include={"batch_size", "epochs", "patience"}),
     )
+    # These also warm the file cache.
+    threads = min({1, torch.get_num_threads()}, key=lambda n: train(epochs=1, threads=n)["seconds"])
+    return train(threads=threads) | {"threads": threads}
 
 
 def _command(

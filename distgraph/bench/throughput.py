@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,15 @@ from distgraph.run_folder import STORE, RunFolder
 from distgraph.store.ingest import ingest
 from distgraph.store.store import Store
 from distgraph.training.learner import Learner
+from distgraph.training.onednn import onednn_pays, onednn_products
 
 # `nef_tgn_paper` at the settings of its authors' code.
 _AUTHORS: dict[str, Any] = {
     "model.width": 172,
     "model.time_width": 172,
     "model.nef.encoder": "mean",
+    "model.nef.decay": 0,
 }
-_AUTHORS |= {"model.nef.decay": 0}
 _COUNTED_STEPS = 5
 
 # Trains a fresh model for one pass. Returns the seconds that its steps took, and the mean loss.
@@ -51,9 +53,15 @@ def compare_throughput(config: BenchConfig, progress: Progress) -> dict[str, Any
         programme = draw_up(store, run)
         contenders[model], events = _ours(run, programme, config.events)
         flops[model] = _flops_per_event(run, programme, events)
-    # The peer runs on one thread and on all, and the faster counts.
-    peers = {f"pyg_tgn, {count} thread(s)": count for count in {1, torch.get_num_threads()}}
-    contenders |= {name: _peer(config, store, events, count) for name, count in peers.items()}
+    # The peer runs on one thread and on all, with oneDNN too where we use it. The fastest counts.
+    peers = {
+        f"pyg_tgn, {threads} thread(s){', oneDNN' * onednn}": _peer(
+            config, store, events, threads, onednn
+        )
+        for threads in sorted({1, torch.get_num_threads()})
+        for onednn in sorted({False, onednn_pays()})
+    }
+    contenders |= peers
 
     rates: dict[str, list[float]] = {name: [] for name in contenders}
     losses = {name: contender()[1] for name, contender in contenders.items()}  # and warms up
@@ -92,12 +100,13 @@ def _ours(config: RunConfig, programme: Programme, most_events: int) -> tuple[Co
         with local_engine(config, programme, SILENT) as engine:
             learner = Learner(engine.model, config.train, engine.group)
             # A GPU's graphs and samplers belong to the engine, so it warms up for itself.
+            means = []
             for _ in range(2 if engine.group.device.type == "cuda" else 1):
                 engine.forget()
                 started = time.perf_counter()
                 losses = [loss for loss, _ in engine.train(part, learner, "")]
-                loss = float(torch.stack(losses).mean())
-            return time.perf_counter() - started, loss
+                means.append(float(torch.stack(losses).mean()))
+            return time.perf_counter() - started, means[0]
 
     return run, steps.event_count(taken)
 
@@ -114,13 +123,13 @@ def _flops_per_event(config: RunConfig, programme: Programme, events: int) -> fl
     return counter.get_total_flops() / counted
 
 
-def _peer(config: BenchConfig, store: Store, events: int, threads: int) -> Contender:
+def _peer(config: BenchConfig, store: Store, events: int, threads: int, onednn: bool) -> Contender:
     from distgraph.bench.pyg_tgn import Events, PygTgn
 
     device = local_device(config.cluster)
 
     def run() -> tuple[float, float]:
-        with torch_threads(threads):
+        with torch_threads(threads), onednn_products() if onednn else nullcontext():
             peer = PygTgn(Events.of(store.index, events), events, config.batch_size, device)
             started = time.perf_counter()
             loss = peer.train_epoch()

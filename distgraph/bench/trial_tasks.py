@@ -3,8 +3,7 @@
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -47,8 +46,9 @@ def short_run(engine: Engine, rounds: int, events: int, plan_ahead: bool) -> dic
         # Between two timed stretches, whose pages of the index it should not fetch for them.
         _warm_up(engine, learner, stretches(bounds, rounds + 1, events)[rounds // 2])
         for part in parts:
-            with _planned_ahead(engine, part, tally) if plan_ahead else nullcontext():
-                timed = _timed(engine, partial(_train, engine, learner, part))
+            if plan_ahead:
+                _plan_ahead(engine, part, tally)
+            timed = _timed(engine, partial(_train, engine, learner, part))
             tally.update(timed)
             rates.append(steps.event_count(part.steps) / timed["wall"])
     figures = _figures(engine, tally, sum(steps.event_count(part.steps) for part in parts), peak())
@@ -102,15 +102,12 @@ def _train(engine: Engine, learner: Learner, part: Pass) -> None:
         float(loss)  # waits for a GPU
 
 
-@contextmanager
-def _planned_ahead(engine: Engine, part: Pass, tally: Tally) -> Iterator[None]:
+def _plan_ahead(engine: Engine, part: Pass, tally: Tally) -> None:
     """Make all the plans now, count their cost in `tally`, and hand them to the next pass."""
     plans: list[Any] = []
     planning = _timed(engine, lambda: plans.extend(engine.feed.parcels(part)))
     tally.update({name: planning[name] for name in ("sampling", "plan_bytes")})
-    vars(engine.feed)["parcels"] = lambda _: iter(plans)
-    yield
-    del vars(engine.feed)["parcels"]
+    engine.feed.hold(part, plans)
 
 
 def _timed(engine: Engine, work: Callable[[], object]) -> Tally:
@@ -122,7 +119,7 @@ def _timed(engine: Engine, work: Callable[[], object]) -> Tally:
 
 def _meters(engine: Engine) -> dict[str, Any]:
     phases, sampling = engine.clock.seconds, engine.feed.sampler_seconds
-    samples_here = engine.config.cluster.name == "local"
+    samples_here = engine.config.cluster.name == "local" and engine.group.device.type == "cpu"
     return {
         "wall": time.perf_counter(),
         "waiting": phases.get("waiting for samplers", 0),

@@ -4,7 +4,6 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -32,8 +31,10 @@ def compare_walks(config: BenchConfig, progress: Progress) -> dict[str, Any]:
     # The peer walks from every node, as of the stream's end, so both do.
     roots = np.tile(np.arange(index.node_count), -(-_LEAST_ROOTS // index.node_count))
     walkers = {"distgraph": _ours(index, roots, config.cluster.samplers or torch.get_num_threads())}
-    with suppress(ImportError):  # it needs CUDA's libraries, even on a CPU
+    try:
         walkers["tempest-rw"] = _peer(index, len(roots) // index.node_count)
+    except ImportError as error:  # it needs CUDA's libraries, even on a CPU
+        progress.say(f"Leaving out tempest-rw: {error}")
 
     hops = {name: walker() for name, walker in walkers.items()}  # and warms up
     seconds: dict[str, list[float]] = {name: [] for name in walkers}
@@ -53,9 +54,14 @@ def compare_walks(config: BenchConfig, progress: Progress) -> dict[str, Any]:
     return report
 
 
+def _decay_over_span(index: TemporalIndex) -> float:
+    """A weight falls by e over a node's mean gap between events."""
+    return 2 * index.event_count / index.node_count
+
+
 def _ours(index: TemporalIndex, roots: np.ndarray, threads: int) -> Walker:
     span = max(1, int(index.time[-1] - index.time[0]))
-    table = decay_table(index.histories, 2 * index.event_count / index.node_count / span)
+    table = decay_table(index.histories, _decay_over_span(index) / span)
 
     def walk(first: int) -> np.ndarray:
         node = roots[first : first + _ROOTS_AT_ONCE]
@@ -72,7 +78,11 @@ def _ours(index: TemporalIndex, roots: np.ndarray, threads: int) -> Walker:
 
 def _peer(index: TemporalIndex, repeats: int) -> Walker:
     graph = import_module("tempest").Tempest(
-        is_directed=False, use_gpu=False, enable_weight_computation=True
+        is_directed=False,
+        use_gpu=False,
+        enable_weight_computation=True,
+        timescale_bound=_decay_over_span(index),
+        shuffle_walk_order=False,
     )
     graph.add_multiple_edges(index.src.astype(np.int32), index.dst.astype(np.int32), index.time)
 

@@ -1,7 +1,6 @@
 """What a step computes from its plan and rows: the model's output, and in training gradients."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -11,7 +10,7 @@ from distgraph.errors import DistgraphError
 from distgraph.models.base import Model, Output
 from distgraph.models.layers import link_loss
 from distgraph.sampling.plan import Plan
-from distgraph.training.onednn import onednn_pays, onednn_products
+from distgraph.training.onednn import fastest_products
 from distgraph.training.padding import unpadded
 from distgraph.training.parcels import Parcel, TensorPlan
 
@@ -38,7 +37,7 @@ class Computation:
     def _compute_padded(
         self, parcel: Parcel, rows: Mapping[str, Tensor], learning: bool
     ) -> Computed:
-        with onednn_products() if onednn_pays() else nullcontext():
+        with fastest_products():
             return self._compute(parcel.tensors(), parcel.padded(rows), learning)
 
     def _compute(self, plan: TensorPlan, rows: Mapping[str, Tensor], learning: bool) -> Computed:

@@ -15,6 +15,7 @@ from distgraph.training.parcels import Courier, Parcel
 Request = Callable[[Pass | Question], Callable[[], Chunk]]
 
 CHUNKS_AHEAD = 3  # for each sampler
+_CHUNKS_SENT_AHEAD = 4  # of those, since they take a GPU's memory
 _PAIRS_PER_CHUNK = 6400  # enough to hide the cost of a request, and a few MB
 
 
@@ -31,12 +32,18 @@ class Feed:
         """Start on passes that will soon be asked for."""
         self._expected |= {part: self.start(self._chunks(part)) for part in parts}
 
+    def hold(self, part: Pass, parcels: list[Parcel]) -> None:
+        """Keep parcels that have already come for when their pass is asked for."""
+        self._expected[part] = iter(parcels)
+
     def parcels(self, part: Pass) -> Iterator[Parcel]:
         return self._expected.pop(part, None) or self.start(self._chunks(part))
 
     def start(self, chunks: Iterable[Pass | Question]) -> Iterator[Parcel]:
-        orders = map(self._courier.send, map(self._request, chunks))
-        waiting = deque(islice(orders, self._ahead))
+        sent = min(self._ahead, _CHUNKS_SENT_AHEAD)
+        requests = _started_ahead(map(self._request, chunks), self._ahead - sent)
+        orders = map(self._courier.send, requests)
+        waiting = deque(islice(orders, sent))
 
         def arrivals() -> Iterator[Parcel]:
             while waiting:
@@ -59,3 +66,13 @@ class Feed:
             stop = min(max(stop, start + 1), part.steps.stop)
             yield part._replace(steps=range(start, stop))
             start = stop
+
+
+def _started_ahead(
+    requests: Iterator[Callable[[], Chunk]], count: int
+) -> Iterator[Callable[[], Chunk]]:
+    started = deque(islice(requests, count))
+    for request in requests:
+        started.append(request)
+        yield started.popleft()
+    yield from started

@@ -1,10 +1,14 @@
 """Multiplies matrices through oneDNN on CPUs where it is twice as fast as torch's default, MKL."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
+
+
+def fastest_products() -> AbstractContextManager[None]:
+    return onednn_products() if onednn_pays() else nullcontext()
 
 
 @contextmanager
