@@ -1,5 +1,6 @@
 """Samplers on this machine: threads, or for a GPU, processes."""
 
+import gc
 import mmap
 import multiprocessing
 import os
@@ -43,6 +44,7 @@ class SamplerProcesses:
     def __init__(self, planner: Planner, count: int) -> None:
         self._slots = [mmap.mmap(-1, _SLOT_BYTES) for _ in range((CHUNKS_AHEAD + 1) * count)]
         self._free = list(range(len(self._slots)))
+        gc.collect()  # an earlier engine's CUDA objects, which a forked process may not free
         fork = multiprocessing.get_context("fork")
         self.pool: Executor = ProcessPoolExecutor(count, fork, _begin, (planner, self._slots))
         self.pool.submit(int).result()  # forks now, while there are no node rows to inherit
@@ -78,6 +80,7 @@ _slots: list[mmap.mmap]
 def _begin(planner: Planner, slots: list[mmap.mmap]) -> None:
     global _planner, _slots
     _planner, _slots = planner, slots
+    gc.freeze()
     os.setpgrp()  # Ctrl-C is for the trainer, which needs its samplers until it has saved
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_the_trainer, daemon=True).start()

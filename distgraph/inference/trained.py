@@ -17,6 +17,7 @@ from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Exam, Programme, most_pairs
 from distgraph.inference.timeline import Timeline
 from distgraph.inference.versions import Memory, Version, finished_versions, folder_of
+from distgraph.models.building import model_class
 from distgraph.run_folder import CONFIG, SCALES, STORE, RunFolder
 from distgraph.sampling.candidates import CandidateSource
 from distgraph.sampling.course import ALL, Course, Pass, Stream
@@ -24,7 +25,6 @@ from distgraph.sampling.scales import Scales
 from distgraph.store.generations import latest_manifest
 from distgraph.store.location import Location
 from distgraph.store.store import Store
-from distgraph.training.engine import model_class
 
 
 @dataclass(frozen=True)

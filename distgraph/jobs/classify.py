@@ -12,7 +12,7 @@ from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 from distgraph.extras import optional_module
 from distgraph.inference import classify as classifying
-from distgraph.inference.classify import Labels
+from distgraph.inference.classify import AccountLabels
 from distgraph.inference.destination import Destination
 from distgraph.inference.trained import Trained
 from distgraph.jobs.use import SCORES, consult, result_folder
@@ -62,7 +62,7 @@ def classify(config: ClassifyConfig, progress: Progress) -> Metrics:
 
 def _usable_labels(
     trained: Trained, table: pa.Table, now: int, config: ClassifyConfig
-) -> tuple[Labels, dict[str, int]]:
+) -> tuple[AccountLabels, dict[str, int]]:
     """Also counts the rows that are left out."""
     store, dated, rows = trained.store, config.labels.date is not None, len(table)
     table = table.filter(pc.field("label").is_valid())
@@ -93,7 +93,7 @@ def _usable_labels(
     classes, label = _classes(np.array(text, object)[seen].tolist(), config)
     if len(np.unique(node[seen])) < config.folds:
         raise DistgraphError(f"The labels are of fewer accounts than folds={config.folds}.")
-    return Labels(node[seen], label, time[seen], classes, dated), left_out
+    return AccountLabels(node[seen], label, time[seen], classes, dated), left_out
 
 
 def _require_point_in_time(trained: Trained, earliest: int) -> None:

@@ -13,6 +13,7 @@ from distgraph.inference.trained import Trained
 from distgraph.inference.update import new_version
 from distgraph.inference.versions import Memory, Weights
 from distgraph.jobs.update import next_version
+from distgraph.models.building import model_class
 from distgraph.progress import Progress
 from distgraph.reporting.report import render_report
 from distgraph.reporting.runs import runs_in
@@ -22,7 +23,6 @@ from distgraph.run_folder import CONFIG, METRICS, REPORT, STORE, RunFolder
 from distgraph.store.ingest import ingest
 from distgraph.store.options import DataOptions
 from distgraph.store.store import Store
-from distgraph.training.engine import model_class
 from distgraph.training.fit import fit
 
 

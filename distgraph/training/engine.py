@@ -1,6 +1,5 @@
 """Runs a model over a stream: the training pass, and the replay that all else shares."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -8,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distgraph.config.model import ModelOptions
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.boards import Scored
@@ -17,11 +15,10 @@ from distgraph.evaluation.programme import Exam, Programme
 from distgraph.memory.exchange import NodeMemory
 from distgraph.memory.group import Group
 from distgraph.memory.table import RowTable, fitting_placement
-from distgraph.models.base import Model, Output, SnapshotModel
-from distgraph.models.convolutions import layer_class
-from distgraph.models.named import named_class
+from distgraph.models.base import Model, Output
+from distgraph.models.building import build_model
 from distgraph.progress import Progress
-from distgraph.sampling.course import Course, Pass, Question
+from distgraph.sampling.course import Pass, Question
 from distgraph.sampling.planner import AnyPlan
 from distgraph.sampling.routes import owned_nodes
 from distgraph.training.computation import Computation, Computed
@@ -137,27 +134,6 @@ def _route(model: Model, device: torch.device, config: RunConfig) -> tuple[Couri
     if model.takes_padding and config.cluster.cuda_graphs:
         return Uploader(FOR_GPU, device), GraphedComputation(*arguments)
     return Uploader(None, device), Computation(*arguments)
-
-
-def model_class(options: ModelOptions) -> type[Model]:
-    found = named_class("model.factory", options.factory, Model)
-    if issubclass(found, SnapshotModel) != bool(options.snapshot):
-        need = "takes no" if options.snapshot else "needs a"
-        raise DistgraphError(f"model={options.name} {need} model.snapshot.")
-    try:
-        inspect.signature(found).bind(options, None, **options.arguments)
-    except TypeError as error:
-        raise DistgraphError(f"model.arguments do not fit {options.factory}: {error}.") from None
-    if options.roland.layer:
-        layer_class(options.roland)
-    return found
-
-
-def build_model(course: Course) -> Model:
-    """Every trainer draws the same weights, and the caller's random state is left alone."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(course.seed)
-        return model_class(course.model)(course.model, course.scales, **course.model.arguments)
 
 
 def finite(output: Output) -> np.ndarray:

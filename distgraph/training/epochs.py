@@ -7,7 +7,7 @@ import numpy as np
 from distgraph.evaluation.programme import Exam
 from distgraph.sampling.course import Pass
 from distgraph.training.engine import Engine
-from distgraph.training.history import Epoch
+from distgraph.training.history import Epoch, Place
 from distgraph.training.session import Session
 
 
@@ -19,9 +19,11 @@ def train_epochs(session: Session) -> Iterator[Epoch]:
             engine.forget()
         number, epoch, place = history.enter_epoch()
 
-        session.learn(_training_pass(engine, number), place, f"Epoch {number}")
-        session.save_if_due()
-        epoch.loss = float(np.mean(history.losses[-place.steps :]))
+        if not place.exam:  # or else a checkpoint stood in its validation
+            session.learn(_training_pass(engine, number), place, f"Epoch {number}")
+            session.save_if_due()
+            epoch.loss = float(np.mean(history.losses[-place.steps :]))
+            place.end_exam()
         if config.eval.enabled:
             epoch.validation = _validate(session)
 
@@ -47,8 +49,12 @@ def _validate(session: Session) -> float | None:
     The memory that training leaves was written by changing weights, and can score far better.
     """
     engine, programme = session.engine, session.engine.programme
-    replay = Exam(programme.training._replace(source=None))
-    with engine.clock.timing("validating"), session.learner.averaged():
+    whole = programme.training._replace(source=None)
+    with engine.clock.timing("validating"):
         engine.forget()
-        metrics = engine.replay([replay, programme.validation], "Validating")
+        for piece in session.pieces(whole, Place()):  # a resumed run starts this again
+            with session.learner.averaged():
+                engine.replay([Exam(piece)], "Validating", whole)
+        with session.learner.averaged():
+            metrics = engine.replay([programme.validation], "Validating")
     return metrics.get("validation", {}).get(programme.criterion)

@@ -93,12 +93,22 @@ def test_a_checkpoint_that_was_being_written_is_never_chosen(tmp_path, run, writ
     assert_same_run(run("broken"), run("unbroken"))
 
 
-def test_the_closing_replay_resumes_too(run, monkeypatch):
+@pytest.mark.parametrize("closing", [False, True])
+def test_the_replays_for_validation_and_the_test_resume_too(run, monkeypatch, closing):
     monkeypatch.setattr(session, "REPLAYED_BETWEEN_CHECKS", 5)
     monkeypatch.setattr(checkpoints, "_WORK_PER_SAVE", 0)
     options = {"train.max_steps": 1, "checkpoint.every_seconds": 1e-9, "protocol": "dyglib"}
+    in_an_epoch, save_if_due = [], session.Session.save_if_due
+
+    def noting(self):
+        in_an_epoch.append(self.history.open_epoch is not None)
+        save_if_due(self)
+
+    monkeypatch.setattr(session.Session, "save_if_due", noting)
     unbroken = run("unbroken", options)
-    for call in (5, 7):
+    assert in_an_epoch.count(True) > 2
+    assert in_an_epoch.count(False) > 10
+    for call in (in_an_epoch.count(True) + 4, 7) if closing else (3,):
         interrupted(run, "broken", options, session.Session, "save_if_due", call)
     resumed = run("broken", options)
     assert_same_run(resumed, unbroken)

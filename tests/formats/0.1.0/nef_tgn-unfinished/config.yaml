@@ -1,5 +1,5 @@
-out: /tmp/tmp5jf2wyvy/nef_tgn
-store: /tmp/tmp5jf2wyvy/store
+out: /tmp/tmp9epj3dev/nef_tgn
+store: /tmp/tmp9epj3dev/store
 seed: 0
 seeds: 1
 data:

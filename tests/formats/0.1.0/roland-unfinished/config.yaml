@@ -1,5 +1,5 @@
-out: /tmp/tmp5jf2wyvy/roland
-store: /tmp/tmp5jf2wyvy/store
+out: /tmp/tmp9epj3dev/roland
+store: /tmp/tmp9epj3dev/store
 seed: 0
 seeds: 1
 data:
@@ -107,7 +107,7 @@ protocol:
   first_test_step: null
   both_ways: false
 train:
-  epochs: 2
+  epochs: 30
   patience: 5
   batch_size: 20
   batch_seconds: null
