@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from distgraph.models.attention_kernels import AttendInPlace
+from distgraph.models.attention_in_place import AttendInPlace
 from distgraph.models.layers import Lookup
 
 
@@ -23,12 +23,13 @@ class Attention(nn.Module):
         self.value = nn.Parameter(torch.empty(heads, key_width, head_width).uniform_(-bound, bound))
         self.scale = head_width**-0.5
 
-    def forward(self, own: Tensor, keys: list[Lookup], real: Tensor) -> Tensor:
-        query = self.query(own).unflatten(1, (self.heads, -1)).transpose(0, 1)
+    def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
+        query = self.query(own.table).unflatten(1, (self.heads, -1)).transpose(0, 1)
         query = query @ (self.key * self.scale)
         if AttendInPlace.takes(query, keys):
-            pooled = AttendInPlace.apply(query, keys, real)
+            pooled = AttendInPlace.apply(query, own.row, keys, real)
         else:
+            query = query if own.row is None else query.index_select(1, own.row)
             pooled = attend(query, _joined(keys), real)
         return (pooled @ self.value).transpose(0, 1).flatten(1)
 
@@ -50,7 +51,7 @@ class Sum(nn.Module):
         super().__init__()
         self.value = nn.Linear(key_width, width, bias=False)
 
-    def forward(self, own: Tensor, keys: list[Lookup], real: Tensor) -> Tensor:
+    def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
         joined = _joined(keys)
         return self.value((real[:, None].to(joined.dtype) @ joined).squeeze(1)).relu()
 

@@ -1,166 +1,133 @@
-"""`attention.attend` for a CPU, reading each key where it lies.
+"""Attention's two passes for a CPU, reading each query and key where it lies.
 
-Copying out [n, K, D] keys, and a matrix product for each node, take six times as long.
+A node's loops are short, so each pair of kernels is compiled for its sizes, and they unroll.
 """
 
-import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numba import njit
-from torch import Tensor
 
 import distgraph.store.kernel_cache  # noqa: F401
-from distgraph.models.layers import Lookup
+from distgraph.models.lanes import LANES, add_row, copy_row, exp, load, repeated, store, total
 
-_NODES_WORTH_A_THREAD = 200
-_HELPERS = ThreadPoolExecutor(thread_name_prefix="attention")
+Kernel = Callable[..., None]
 
-# Sums may be reordered, so that they vectorise. A NaN still spreads, so that it is reported.
-_kernel = njit(
-    cache=True,
-    nogil=True,
-    forceinline=True,
-    fastmath={"reassoc", "contract", "nsz"},
-    error_model="numpy",
-    _nrt=False,
-)
+_LOWEST = np.finfo(np.float32).min
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_part = njit(forceinline=True, **_OPTIONS)
 
 
-class _Keys(NamedTuple):
+class Sizes(NamedTuple):
+    heads: int
+    keys: int  # K
+    parts: tuple[int, ...]  # the widths that make up a key
+    width: int  # their sum, D
+    key_stride: int  # D in whole lanes
+    score_stride: int  # K in whole lanes
+
+
+class Inputs(NamedTuple):
+    query_row: np.ndarray  # int32 [n]
     tables: tuple[np.ndarray, ...]  # float32 [rows, width]: a key has one row of each
     indexes: tuple[np.ndarray, ...]  # int32 [n, K]
     real: np.ndarray  # bool [n, K]
+    weights: np.ndarray  # float32 [heads, n, K]: filled going forward, and read going back
 
 
-class AttendInPlace(torch.autograd.Function):
-    @staticmethod
-    def takes(query: Tensor, keys: list[Lookup]) -> bool:
-        """Only the query gets a gradient."""
-        tables = [part.table for part in keys]
-        return not any(table.requires_grad for table in tables) and all(
-            tensor.is_cpu and tensor.dtype == torch.float32 for tensor in (query, *tables)
-        )
+class Scratch(NamedTuple):
+    """A thread's own, for one node at a time. Each is flat, and starts as zeros."""
 
-    @staticmethod
-    def forward(context: Any, query: Tensor, keys: list[Lookup], real: Tensor) -> Tensor:
-        in_order = np.arange(real.numel(), dtype=np.int32).reshape(real.shape)
-        context.keys = _Keys(
-            tuple(_array(part.table.flatten(0, -2)) for part in keys),
-            tuple(in_order if part.row is None else _array(part.row) for part in keys),
-            _array(real),
-        )
-        context.weights = np.empty((len(query), *real.shape), np.float32)
-        return _over_threads(_forward, query, context)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _over_threads(_backward, gradient, context), None, None
+    keys: np.ndarray  # [K, key_stride]
+    vectors: np.ndarray  # [heads, key_stride]
+    scores: np.ndarray  # [heads, score_stride]
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
+@cache
+def kernels_for(sizes: Sizes) -> tuple[Kernel, Kernel]:
+    def forward(inputs: Inputs, query: Any, pooled: Any, scratch: Scratch, nodes: Any) -> None:
+        """Fill `pooled` [heads, n, D] from `query` [heads, rows, D]."""
+        for node in nodes:
+            _score(sizes, inputs, node, query, inputs.query_row[node], scratch)
+            for head in range(sizes.heads):
+                scores = scratch.scores[head * sizes.score_stride :]
+                _softmax(sizes, scores, inputs.real[node], inputs.weights[head, node])
+            for head in range(sizes.heads):
+                _weighted_sum(sizes, inputs.weights[head, node], scratch)
+                copy_row(scratch.vectors, pooled[head, node], sizes.width)
+
+    def backward(inputs: Inputs, pull: Any, of_query: Any, scratch: Scratch, nodes: Any) -> None:
+        """Add to the query's gradient from `pull`, which is that of `pooled`."""
+        for node in nodes:
+            _score(sizes, inputs, node, pull, node, scratch)
+            for head in range(sizes.heads):
+                of_scores = scratch.scores[head * sizes.score_stride :]
+                _through_softmax(sizes, inputs.weights[head, node], of_scores)
+                _weighted_sum(sizes, of_scores, scratch)
+                add_row(scratch.vectors, of_query[head, inputs.query_row[node]], sizes.width)
+
+    def compiled(kernel: Kernel) -> Kernel:
+        # Under one name, two processes could save different sizes' code to one file.
+        kernel.__qualname__ = "_".join(map(str, (kernel.__name__, *sizes[:2], *sizes.parts)))
+        return njit(cache=True, **_OPTIONS)(kernel)
+
+    return compiled(forward), compiled(backward)
 
 
-def _over_threads(kernel: Callable[..., None], vectors: Tensor, context: Any) -> Tensor:
-    result, (nodes, count) = vectors.new_empty(vectors.shape), context.keys.real.shape
-    arrays = context.keys, context.weights, _array(vectors), result.numpy()
-    threads = max(1, min(torch.get_num_threads(), nodes // _NODES_WORTH_A_THREAD))
-
-    def run(thread: int) -> None:
-        scratch = np.empty((count, result.shape[2]), np.float32), np.empty(count, np.float32)
-        kernel(*arrays, *scratch, nodes * thread // threads, nodes * (thread + 1) // threads)
-
-    others = _HELPERS.map(run, range(1, threads))
-    run(0)
-    list(others)
-    return result
-
-
-@_kernel
-def _forward(
-    keys: _Keys,
-    weights: np.ndarray,
-    query: np.ndarray,
-    pooled: np.ndarray,
-    joined: np.ndarray,
-    scores: np.ndarray,
-    start: int,
-    stop: int,
+@_part
+def _score(
+    sizes: Sizes, inputs: Inputs, node: int, vectors: np.ndarray, row: int, scratch: Scratch
 ) -> None:
-    """Fill pooled [heads, n, D], and the real keys' weights [heads, n, K] from the left."""
-    for node in range(start, stop):
-        count = _join(keys, node, joined)
-        for head in range(len(query)):
-            _dots(joined[:count], query[head, node], scores)
-            greatest, total = scores[0], np.float32(0)
-            for key in range(count):
-                greatest = max(greatest, scores[key])
-            for key in range(count):
-                scores[key] = math.exp(scores[key] - greatest)
-                total += scores[key]
-            for key in range(count):
-                weights[head, node, key] = scores[key] / total
-            _weighted_sum(joined[:count], weights[head, node], pooled[head, node])
+    """Gather the node's keys, and multiply each by each head's `row` of `vectors`."""
+    stride = sizes.key_stride
+    for head in range(sizes.heads):
+        copy_row(vectors[head, row], scratch.vectors[head * stride :], sizes.width)
+    for key in range(sizes.keys):
+        start = key * stride
+        for part, width in enumerate(sizes.parts):
+            own = inputs.tables[part][np.uint32(inputs.indexes[part][node, key])]
+            copy_row(own, scratch.keys[start:], width)
+            start += width
+    for head in range(sizes.heads):
+        for key in range(sizes.keys):
+            sums = repeated(0)
+            for column in range(0, stride, LANES):
+                factors = load(scratch.vectors, head * stride + column)
+                sums += load(scratch.keys, key * stride + column) * factors
+            scratch.scores[head * sizes.score_stride + key] = total(sums)
 
 
-@_kernel
-def _backward(
-    keys: _Keys,
-    weights: np.ndarray,
-    of_pooled: np.ndarray,
-    of_query: np.ndarray,
-    joined: np.ndarray,
-    of_scores: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    """Fill the query's gradient from that of `pooled`."""
-    for node in range(start, stop):
-        count = _join(keys, node, joined)
-        for head in range(len(weights)):
-            _dots(joined[:count], of_pooled[head, node], of_scores)
-            mean = np.float32(0)
-            for key in range(count):
-                mean += weights[head, node, key] * of_scores[key]
-            for key in range(count):
-                of_scores[key] = weights[head, node, key] * (of_scores[key] - mean)
-            _weighted_sum(joined[:count], of_scores, of_query[head, node])
+@_part
+def _weighted_sum(sizes: Sizes, weights: np.ndarray, scratch: Scratch) -> None:
+    """Of the gathered keys. It takes the place of the first vector."""
+    for column in range(0, sizes.key_stride, LANES):
+        sums = repeated(0)
+        for key in range(sizes.keys):
+            sums += load(scratch.keys, key * sizes.key_stride + column) * repeated(weights[key])
+        store(scratch.vectors, column, sums)
 
 
-@_kernel
-def _join(keys: _Keys, node: int, joined: np.ndarray) -> int:
-    """Put the node's real keys into the first rows of `joined`, and return their number."""
-    count = 0
-    for key in range(keys.real.shape[1]):
-        if keys.real[node, key]:
-            rest = joined[count]
-            for part in range(len(keys.tables)):
-                row = keys.tables[part][keys.indexes[part][node, key]]
-                for column in range(len(row)):
-                    rest[column] = row[column]
-                rest = rest[len(row) :]
-            count += 1
-    return count
+@_part
+def _softmax(sizes: Sizes, scores: np.ndarray, real: np.ndarray, weights: np.ndarray) -> None:
+    """A NaN spreads, so that it is reported."""
+    greatest, summed = _LOWEST, np.float32(0)
+    for key in range(sizes.keys):
+        scores[key] = scores[key] if real[key] else _LOWEST
+        greatest = scores[key] if scores[key] > greatest else greatest
+    for key in range(0, sizes.keys, LANES):
+        store(scores, key, exp(load(scores, key) + repeated(-greatest)))
+    for key in range(sizes.keys):
+        summed += scores[key]
+    for key in range(sizes.keys):
+        weights[key] = scores[key] * (np.float32(1) / summed) * real[key]
 
 
-@_kernel
-def _dots(rows: np.ndarray, vector: np.ndarray, result: np.ndarray) -> None:
-    for row in range(len(rows)):
-        total = np.float32(0)
-        for column in range(len(vector)):
-            total += rows[row, column] * vector[column]
-        result[row] = total
-
-
-@_kernel
-def _weighted_sum(rows: np.ndarray, weights: np.ndarray, result: np.ndarray) -> None:
-    for column in range(len(result)):
-        result[column] = 0
-    for row in range(len(rows)):
-        weight = weights[row]
-        for column in range(len(result)):
-            result[column] += weight * rows[row, column]
+@_part
+def _through_softmax(sizes: Sizes, weights: np.ndarray, gradient: np.ndarray) -> None:
+    mean = np.float32(0)
+    for key in range(sizes.keys):
+        mean += weights[key] * gradient[key]
+    for key in range(sizes.keys):
+        gradient[key] = weights[key] * (gradient[key] - mean)

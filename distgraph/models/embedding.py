@@ -36,34 +36,34 @@ class Embedder(nn.Module):
         self,
         queries: Queries[Tensor],
         current: Tensor,
-        own: Tensor,
+        own: Lookup,
         node_features: Tensor,
         nef: Tensor | None,
     ) -> Tensor:
         """current [U, D]: stored states. own [Q, D]: the queries'. nef [Q, K, width]: first hop."""
         if self.of_node_features is not None:
             static = self.of_node_features(node_features)
-            current, own = current + static, own + gather(static, queries.row)
+            current, own = current + static, Lookup(own.values() + gather(static, queries.row))
         if self.statistics_code is not None and self.of_statistics is not None:
-            own = own + self.of_statistics(self.statistics_code(queries.statistics))
+            described = self.of_statistics(self.statistics_code(queries.statistics))
+            own = Lookup(own.values() + described)
         if self.drift is not None:
-            own = own * (1 + self.drift(queries.idle[:, None]))
+            own = Lookup(own.values() * (1 + self.drift(queries.idle[:, None])))
 
         # From the farthest hop inwards: each layer's output is what the next one attends to.
-        hops, embeddings = queries.neighbours, own
+        hops, embeddings = queries.neighbours, None
         for depth, hop in reversed(list(enumerate(hops))):
-            farthest = depth == len(hops) - 1
             keys = [
                 Lookup(current, hop.row)
-                if farthest
+                if embeddings is None
                 else Lookup(embeddings.unflatten(0, hop.row.shape)),
                 self.time_code.lookup(hop.edges.age),
                 Lookup(edge_features(hop.edges, self.one_hot_width)),
             ]
             keys += [Lookup(nef)] if nef is not None and depth == 0 else []
-            nodes = gather(current, hops[depth - 1].row.flatten()) if depth else own
-            embeddings = self.layers[depth](nodes, keys, hop.edges.real)
-        return embeddings
+            nodes = Lookup(current, hops[depth - 1].row.flatten()) if depth else own
+            embeddings = self.layers[depth](nodes.shortest(), keys, hop.edges.real)
+        return own.values() if embeddings is None else embeddings
 
 
 class GraphLayer(nn.Module):
@@ -80,6 +80,7 @@ class GraphLayer(nn.Module):
         self.skip = nn.Linear(width, width)
         self.merge = nn.Sequential(nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, width))
 
-    def forward(self, own: Tensor, keys: list[Lookup], real: Tensor) -> Tensor:
+    def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
         """own [n, D]; keys: the parts of [n, K, key_width]; real: bool [n, K]."""
-        return own + self.merge(self.skip(own) + self.pool(own, keys, real))
+        skipped = own._replace(table=self.skip(own.table)).values()
+        return own.values() + self.merge(skipped + self.pool(own, keys, real))

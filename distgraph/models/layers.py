@@ -31,6 +31,15 @@ class Lookup(NamedTuple):
     def values(self) -> Tensor:
         return self.table if self.row is None else gather(self.table, self.row)
 
+    def take(self, index: Tensor) -> Tensor:
+        return gather(self.table, index if self.row is None else gather(self.row, index))
+
+    def shortest(self) -> "Lookup":
+        """Return the same values in as few rows as is at hand, for work that is done row by row."""
+        if self.row is None or len(self.table) < self.row.numel():
+            return self
+        return Lookup(self.values())
+
 
 def link_loss(logits: Tensor, pairs: Pairs[Tensor]) -> Tensor:
     return F.binary_cross_entropy_with_logits(logits, pairs.label, pairs.weight, reduction="sum")

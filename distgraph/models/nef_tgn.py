@@ -10,7 +10,7 @@ from distgraph.config.model import ModelOptions
 from distgraph.models.base import Output, StreamModel
 from distgraph.models.codes import pair_code
 from distgraph.models.embedding import Embedder
-from distgraph.models.layers import gather, masked_mean, mlp
+from distgraph.models.layers import Lookup, gather, masked_mean, mlp
 from distgraph.models.nef import NefGenerator
 from distgraph.models.retrieval import Retrieval
 from distgraph.models.updater import Updater
@@ -44,7 +44,8 @@ class NefTgn(StreamModel):
 
     def forward(self, plan: Plan[Tensor], rows: Mapping[str, Tensor]) -> Output:
         current, own = rows["current"], self._own_rows(plan, rows)
-        states, own_states = self.updater.states(current), self.updater.states(own)
+        states = self.updater.states(current)
+        own_states = own._replace(table=self.updater.states(own.table))
 
         embeddings = None
         if plan.scored or self.options.message_peer == "embedding":
@@ -61,9 +62,10 @@ class NefTgn(StreamModel):
             return Output(rows=new_rows)
 
         ends = gather(embeddings, plan.pairs.ends)  # [P, 2, D]
-        extra_loss = self.retrieval.loss(embeddings, plan.pairs)
+        extra_loss = self.retrieval.loss(ends, plan.pairs)
         if self.options.decoder_input == "state":
-            embeddings, ends = own_states, gather(own_states, plan.pairs.ends)
+            embeddings = own_states.values()
+            ends = gather(embeddings, plan.pairs.ends)
         evidence = [ends.flatten(1)] + ([] if pair_nef is None else [pair_nef])
         if plan.pairs.statistics is not None:
             evidence.append(self.pair_code(plan.pairs.statistics))
@@ -73,13 +75,13 @@ class NefTgn(StreamModel):
     def update(self, pending: Tensor, messages: Messages[Tensor]) -> Tensor:
         return self.updater(pending, messages, self._nef_of(messages.walks))
 
-    def _own_rows(self, plan: Plan[Tensor], rows: Mapping[str, Tensor]) -> Tensor:
+    def _own_rows(self, plan: Plan[Tensor], rows: Mapping[str, Tensor]) -> Lookup:
         """Return the queries' rows. Training recomputes them, so that the updater learns."""
         current, queries = rows["current"], plan.queries
         if plan.pending is None or queries.pending_row is None:
-            return gather(current, queries.row)
+            return Lookup(current, queries.row)
         recomputed = F.pad(self.update(rows["pending"], plan.pending), (0, 0, 1, 0))
-        return gather(recomputed, queries.pending_row)
+        return Lookup(recomputed, queries.pending_row)
 
     def _nef_of(self, slots: SlotWalks[Tensor] | None) -> Tensor | None:
         return None if slots is None else self.nef.of_slots(slots)
@@ -87,7 +89,7 @@ class NefTgn(StreamModel):
     def _new_rows(
         self,
         plan: Plan[Tensor],
-        own: Tensor,
+        own: Lookup,
         states: Tensor,
         embeddings: Tensor | None,
         pair_nef: Tensor | None,
@@ -98,7 +100,7 @@ class NefTgn(StreamModel):
             peer = gather(embeddings, other)
         else:
             peer = masked_mean(gather(states, writes.peers), writes.messages.edges.real)
-        kept = [gather(own, node), peer]
+        kept = [own.take(node), peer]
         if pair_nef is not None and self.options.nef.reused_in_messages:
             kept.append(gather(pair_nef, writes.pair))
         pending = torch.cat(kept, dim=1)

@@ -57,7 +57,7 @@ class Roland(SnapshotModel):
             return Output(rows=new_rows)
         states = rows["current"].index_copy(0, plan.active, new_rows["current"])
         embeddings = F.normalize(states) if self.readout is None else self.readout(states, plan)
-        extra_loss = self.retrieval.loss(embeddings, plan.pairs)
+        extra_loss = self.retrieval.loss(gather(embeddings, plan.pairs.ends), plan.pairs)
         return Output(self.decoder(embeddings, plan.pairs), embeddings, extra_loss=extra_loss)
 
     def update(self, block: Block[Tensor], inner: Tensor, current: Tensor) -> dict[str, Tensor]:

@@ -40,13 +40,13 @@ class Updater(nn.Module):
             self.start.uniform_(-0.1, 0.1)
 
     def states(self, current: Tensor) -> Tensor:
-        states = current[:, : self.width]
+        states = current if self.current_width == self.width else current[:, : self.width]
         return states + self.start[: self.width] if self.random_start else states
 
     def forward(self, pending: Tensor, messages: Messages[Tensor], nef: Tensor | None) -> Tensor:
         """`nef` is [n, m, width], if it is sampled for each event and not kept in the row."""
         previous, kept = pending[:, : self.current_width], pending[:, self.current_width :]
-        previous = previous + self.start
+        previous = previous + self.start if self.random_start else previous
         state = previous[:, : self.width]
 
         edges = messages.edges
@@ -56,5 +56,7 @@ class Updater(nn.Module):
         message = self.message(torch.cat([state, kept, aggregated], dim=1))
 
         if isinstance(self.cell, nn.LSTMCell):
-            return torch.cat(self.cell(message, previous.chunk(2, dim=1)), dim=1) - self.start
-        return self.cell(message, state) - self.start
+            updated = torch.cat(self.cell(message, previous.chunk(2, dim=1)), dim=1)
+        else:
+            updated = self.cell(message, state)
+        return updated - self.start if self.random_start else updated

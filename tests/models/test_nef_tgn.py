@@ -4,7 +4,7 @@ import torch
 
 from distgraph.cluster.local import torch_threads
 from distgraph.models.attention import Attention, attend
-from distgraph.models.attention_kernels import AttendInPlace
+from distgraph.models.attention_in_place import AttendInPlace
 from distgraph.models.layers import Lookup
 from distgraph.models.nef import NefGenerator
 from distgraph.training.learner import Learner
@@ -56,7 +56,8 @@ def test_every_weight_gets_a_gradient_within_three_steps(tmp_path, variant):
     with engine_of(store, variant | {"train.batch_size": 30}) as engine:
         learner = Learner(engine.model, engine.config.train, engine.group)
         part = engine.programme.training._replace(steps=range(3), epoch=1)
-        sizes = sum(learner.trained.grad.abs() for _ in engine.train(part, learner, ""))
+        assert len(list(engine.train(part, learner, ""))) == 3
+    sizes = learner.state()["exp_avg_sq"]
     assert sizes.isfinite().all()
     named = dict(engine.model.named_parameters())
     for name, own in zip(named, sizes.split([w.numel() for w in named.values()]), strict=True):
@@ -97,22 +98,54 @@ def test_folded_attention_equals_the_textbook_form():
         real[:, None, None],
     )
     torch.testing.assert_close(
-        attention(own, list(map(Lookup, keys.split([2, 3], -1))), real), expected.flatten(1)
+        attention(Lookup(own), list(map(Lookup, keys.split([2, 3], -1))), real), expected.flatten(1)
     )
 
 
 @pytest.mark.parametrize(("nodes", "threads"), [(0, 1), (7, 1), (2500, 2)])
-def test_attention_in_place_equals_the_tensor_form_and_its_gradient(nodes, threads):
+@pytest.mark.parametrize(("count", "width", "queries"), [(4, 19, None), (18, 32, 300)])
+def test_attention_in_place_equals_the_tensor_form_and_its_gradient(
+    nodes, threads, count, width, queries
+):
     torch.manual_seed(0)
-    query, real = torch.randn(3, nodes, 21, requires_grad=True), torch.rand(nodes, 4) < 0.5
+    query = torch.randn(3, queries or nodes, width + 2, requires_grad=True)
+    own = torch.randint(queries, [nodes], dtype=torch.int32) if queries else None
+    real = torch.rand(nodes, count) < 0.5
     row = torch.randint(9, real.shape, dtype=torch.int32)
-    keys = [Lookup(torch.randn(9, 19), row), Lookup(torch.randn(nodes, 4, 2))]
-    expected = attend(query, torch.cat([part.values() for part in keys], -1), real)
+    keys = [Lookup(torch.randn(9, width), row), Lookup(torch.randn(nodes, count, 2))]
+    joined = torch.cat([part.values() for part in keys], -1)
+    expected = attend(query[:, own] if queries else query, joined, real)
     with torch_threads(threads):
-        pooled, pull = AttendInPlace.apply(query, keys, real), torch.randn_like(expected)
+        pooled, pull = AttendInPlace.apply(query, own, keys, real), torch.randn_like(expected)
         gradients = [torch.autograd.grad(result, query, pull) for result in (pooled, expected)]
     torch.testing.assert_close(pooled, expected)
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_attention_in_place_takes_any_size_of_score_and_spreads_a_nan():
+    query = torch.zeros(3, 4, 21)
+    query[:, :, 0] = torch.tensor([1e30, -1e30, 1e-30, torch.nan])
+    keys = [Lookup(torch.randn(4, 4, 19)), Lookup(torch.randn(4, 4, 2))]
+    real = torch.tensor([True, False, True, True]).expand(4, 4)
+    expected = attend(query, torch.cat([part.table for part in keys], -1), real)
+    assert expected[:, :3].isfinite().all()
+    torch.testing.assert_close(
+        AttendInPlace.apply(query, None, keys, real), expected, equal_nan=True
+    )
+
+
+def test_queries_of_one_node_share_its_projections_without_a_change(tmp_path, variant, monkeypatch):
+    store = store_of(tmp_path, random_events(200, 12))
+
+    def losses():
+        with engine_of(store, variant | {"train.batch_size": 50}) as engine:
+            learner = Learner(engine.model, engine.config.train, engine.group)
+            part = engine.programme.training._replace(steps=range(3), epoch=1)
+            return [loss for loss, _ in engine.train(part, learner, "")]
+
+    shared = losses()
+    monkeypatch.setattr(Lookup, "shortest", lambda self: Lookup(self.values()))
+    torch.testing.assert_close(shared, losses(), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

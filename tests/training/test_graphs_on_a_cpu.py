@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from distgraph.models.attention_kernels import AttendInPlace
+from distgraph.models.attention_in_place import AttendInPlace
 from distgraph.training import cuda_graphs
 from distgraph.training.padding import Padding
 from distgraph.training.parcels import Uploader
