@@ -2,22 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
-import torch
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from distgraph.config.run import TrainOptions
 from distgraph.memory.group import Group
-
-_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "adam": partial(torch.optim.Adam, fused=True),
-    "nadam": partial(torch.optim.NAdam, momentum_decay=0.004),
-    "sgd": partial(torch.optim.SGD, momentum=0.9),
-}
+from distgraph.training.optimisers import OPTIMISERS
 
 
 class Learner:
@@ -42,19 +35,16 @@ class Learner:
 
     def restart(self, decay_over: int | None = None) -> None:
         """Take a fresh optimiser, whose rate falls to zero along a cosine of so many steps."""
-        options, self._restarted, self._decay_over = self._options, self.steps, decay_over
-        self._optimiser = _OPTIMISERS[options.optimizer](
-            [self.trained], options.learning_rate, weight_decay=options.weight_decay
-        )
+        self._restarted, self._decay_over = self.steps, decay_over
+        self._optimiser = OPTIMISERS[self._options.optimizer](self.trained)
 
     def step(self, gradients: Tensor, pairs: int) -> Tensor:
         """Descend on the mean loss of all trainers' `pairs`, and return it. See `Computed`."""
-        mean = self._group.sum_(gradients / max(1, pairs))
-        self.trained.grad = mean[:-1]
+        mean = self._group.sum_(gradients.mul_(1 / max(1, pairs)))
+        rate = self._options.learning_rate
         if self._decay_over:
-            cosine = math.cos(math.pi * (self.steps - self._restarted) / self._decay_over)
-            self._optimiser.param_groups[0]["lr"] = self._options.learning_rate * (1 + cosine) / 2
-        self._optimiser.step()
+            rate *= (1 + math.cos(math.pi * (self.steps - self._restarted) / self._decay_over)) / 2
+        self._optimiser.descend(mean[:-1], lr=rate, weight_decay=self._options.weight_decay)
         self.steps += 1
         # Until the average has enough behind it, it would only remember the random start.
         decay = min(self._options.averaging, self.steps / (self.steps + 9))
@@ -74,11 +64,10 @@ class Learner:
         self.weights.copy_(own)
 
     def state(self) -> dict[str, Tensor]:
-        moments = self._optimiser.state[self.trained]
-        return {"weights": self.weights, "average": self.average, **moments}
+        return {"weights": self.weights, "average": self.average, **self._optimiser.state}
 
     def restore(self, state: dict[str, Tensor], steps: int) -> None:
-        self.weights.copy_(state.pop("weights"))
-        self.average.copy_(state.pop("average"))
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": {0: state}})
+        own = self.state()
+        for name, saved in state.items():
+            own[name].copy_(saved)
         self.steps = steps
