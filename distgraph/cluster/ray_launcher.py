@@ -2,7 +2,6 @@
 
 import uuid
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import ray
@@ -10,12 +9,12 @@ from ray import cloudpickle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from distgraph.cluster.launchers import Task
+from distgraph.cluster.ray_crew import Crew
 from distgraph.cluster.ray_relay import Conductor
 from distgraph.cluster.ray_resources import allot
 from distgraph.cluster.ray_sampler import SamplerActor
 from distgraph.cluster.ray_session import ray_session
 from distgraph.cluster.ray_watch import Watch
-from distgraph.cluster.ray_workers import Crew, train_with_ray
 from distgraph.cluster.signals import stop_requests
 from distgraph.config.run import RunConfig
 from distgraph.evaluation.metrics import Metrics
@@ -59,13 +58,16 @@ def launch(
         samplers = [
             start(SamplerActor, options, cluster.trainers) for _ in range(cluster.sampler_count)
         ]
+        for sampler in samplers:
+            sampler.prepare.remote([course])
         crew = Crew(
             config,
-            folder,
+            allotment.gpus,
+            ray.put(folder),
             ray.put(cloudpickle.dumps((programme, task))),
             [course],
             samplers,
             conductor,
         )
-        ray.get(conductor.start.remote(partial(train_with_ray, crew, allotment, folder / scratch)))
+        ray.get(conductor.start.remote(crew, allotment.trainer, folder / scratch))
         return Watch(cluster, allotment, samplers, progress).until_done(conductor, stopping)

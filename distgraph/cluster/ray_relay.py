@@ -4,13 +4,14 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ray
 
-from distgraph.memory.group import Group
 from distgraph.progress import Progress
+
+if TYPE_CHECKING:  # the conductor has no use for torch
+    from distgraph.memory.group import Group
 
 _SECONDS_BETWEEN_POSTS, _SECONDS_BETWEEN_PULSES = 0.2, 0.5
 SILENT_SECONDS = 3.0  # without a pulse for so long, a trainer of a failed group counts as lost
@@ -32,10 +33,14 @@ class Conductor:
         self._letters: list[tuple[str, Any]] = []
         self._stopping = False
 
-    def start(self, fit: Callable[[], Any]) -> None:
+    def start(self, *arguments: Any) -> None:
+        """Takes those of `train_with_ray`, which the driver need not spend a second importing."""
+
         def run() -> None:
             try:
-                fit()
+                from distgraph.cluster.ray_train import train_with_ray
+
+                train_with_ray(*arguments)
             except Exception as error:
                 self.post("failure", str(error))
 
@@ -54,7 +59,7 @@ class Conductor:
 class Relay(Progress):
     """A trainer's line to the conductor. Only the leader's progress is passed on."""
 
-    def __init__(self, conductor: Any, group: Group) -> None:
+    def __init__(self, conductor: Any, group: "Group") -> None:
         self._conductor, self._group, self._posted = conductor, group, 0.0
         self._actor, self.stopping = ray.get_runtime_context().current_actor, False
         threading.Thread(target=self._beat, daemon=True).start()

@@ -1,12 +1,15 @@
 """A sampler as a Ray actor. It imports no torch, so it starts, and is replaced, quickly."""
 
 import pickle
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import ray
 
 from distgraph.errors import DistgraphError
 from distgraph.sampling.course import Pass, Question
+from distgraph.sampling.distinct import distinct
 from distgraph.sampling.planner import Chunk, Planner
 from distgraph.sampling.planners import planner_for
 
@@ -22,17 +25,26 @@ class SamplerActor:
         self._planner: Planner | None = None
         self._uncollected: dict[tuple[Pass | Question, int], list[Chunk]] = {}
 
+    def prepare(self, course: list[Any]) -> None:
+        """Open the store and start Numba while the trainers start. `plans` meets a fault again."""
+        with suppress(Exception):
+            self._planner_of(course)
+        distinct(np.arange(0), np.arange(0))
+
     def plans(self, course: list[Any], part: Pass | Question, rank: int) -> Chunk:
-        # Made at a request, so that a fault reaches a trainer and does not kill the actor.
-        if self._planner is None:
-            self._planner = planner_for(unpacked(ray.get(course[0]), "A sampler"), self._trainers)
         if (part, rank) not in self._uncollected:
-            for trainer, share in enumerate(self._planner.chunk(part)):
+            for trainer, share in enumerate(self._planner_of(course).chunk(part)):
                 self._uncollected.setdefault((part, trainer), []).append(share)
         shares = self._uncollected[part, rank]
         if len(shares) == 1:
             del self._uncollected[part, rank]
         return shares.pop()
+
+    def _planner_of(self, course: list[Any]) -> Planner:
+        """Made at a request, so that a fault reaches a trainer and does not kill the actor."""
+        if self._planner is None:
+            self._planner = planner_for(unpacked(ray.get(course[0]), "A sampler"), self._trainers)
+        return self._planner
 
 
 def unpacked(sent: bytes, who: str) -> Any:

@@ -1,8 +1,8 @@
-"""What runs in Ray's processes: a trainer, and Ray Train around the trainers."""
+"""A trainer as a worker of Ray Train."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from itertools import cycle
 from typing import Any
@@ -10,84 +10,35 @@ from typing import Any
 import ray
 import ray.train.torch
 import torch
-from pyarrow.fs import FSSpecHandler, PyFileSystem
+import torch.distributed as dist
+from ray.train.collective import broadcast_from_rank_zero
 
+from distgraph.cluster.ray_crew import Crew
 from distgraph.cluster.ray_relay import SILENT_SECONDS, Relay
-from distgraph.cluster.ray_resources import Allotment, cores_of_this_node
+from distgraph.cluster.ray_resources import cores_of_this_node
 from distgraph.cluster.ray_sampler import unpacked
-from distgraph.cluster.tuning import tune_torch
-from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError, Stopped
 from distgraph.memory.group import Group
-from distgraph.run_folder import ORIGIN, RunFolder
+from distgraph.run_folder import ORIGIN
 from distgraph.sampling.course import Pass, Question
 from distgraph.sampling.planner import Chunk
-from distgraph.store.location import Location
 from distgraph.training.engine import Engine
 
 _ATTEMPTS = 2  # to get a chunk from a sampler that hangs
 
 
-@dataclass(frozen=True)
-class Crew:
-    config: RunConfig
-    folder: RunFolder
-    job: Any  # a reference to the pickled programme and task
-    course: list[Any]  # likewise; Ray fetches an argument for each call, unless it is in a list
-    samplers: list[Any]
-    conductor: Any
-
-
-def train_with_ray(crew: Crew, allotment: Allotment, scratch: str) -> None:
-    """Ray Train starts the group anew if it loses a trainer, and the task then resumes."""
-    cluster, storage = crew.config.cluster, Location.of(scratch)
-    ray.train.torch.TorchTrainer(
-        partial(_work, crew),
-        scaling_config=ray.train.ScalingConfig(
-            num_workers=cluster.trainers,
-            use_gpu=allotment.gpus,
-            resources_per_worker=allotment.trainer,
-        ),
-        # The driver's watch comes first, since it can name who hangs.
-        torch_config=ray.train.torch.TorchConfig(timeout_s=3 * cluster.timeout_seconds + 60),
-        # mypy sees the classes of Ray Train 1, which are not those that run.
-        run_config=ray.train.RunConfig(  # type: ignore[call-arg]
-            name="distgraph",
-            worker_runtime_env={"env_vars": tune_torch()},
-            storage_path=storage.path,
-            storage_filesystem=PyFileSystem(FSSpecHandler(storage.fs)),
-            failure_config=ray.train.FailureConfig(max_failures=cluster.restarts),
-            callbacks=[_ReportLosses(crew.conductor)],  # type: ignore[list-item]
-        ),
-    ).fit()
-
-
-class _ReportLosses(ray.train.UserCallback):
-    def __init__(self, conductor: Any) -> None:
-        self._conductor = conductor
-
-    def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
-        # A trainer that has died is the cause of whatever the others raise.
-        dead = [
-            rank for rank, error in worker_exceptions.items() if "HealthCheck" in repr(type(error))
-        ]
-        ray.get(self._conductor.post.remote("lost", dead))
-
-
-def _work(crew: Crew) -> None:
-    beside = ray.train.get_context().get_local_world_size()
-    group = Group.joined(ray.train.torch.get_device(), beside)
+def work(crew: Crew) -> None:
+    group = _joined_group(crew)
     relay = Relay(crew.conductor, group)
     try:
-        if not crew.folder.has(ORIGIN):
+        if not (folder := ray.get(crew.folder)).has(ORIGIN):
             raise DistgraphError(
-                f"Trainer {group.rank} cannot see {crew.folder}. "
-                "Set out to a shared folder or a URL."
+                f"Trainer {group.rank} cannot see {folder}. Set out to a shared folder or a URL."
             )
         programme, task = unpacked(ray.get(crew.job), f"Trainer {group.rank}")
         share = programme.course.sampling_share
         torch.set_num_threads(
-            crew.config.cluster.threads_among(cores_of_this_node(), beside, share)
+            crew.config.cluster.threads_among(cores_of_this_node(), group.on_this_machine, share)
         )
         request = partial(_request, crew, relay, group.rank, cycle(range(len(crew.samplers))))
         result = task(Engine(crew.config, programme, group, request, relay, lambda: relay.stopping))
@@ -103,6 +54,21 @@ def _work(crew: Crew) -> None:
         # Most likely a peer has died. Its silence then tells the driver which one.
         time.sleep(SILENT_SECONDS + 1)
         raise
+
+
+def _joined_group(crew: Crew) -> Group:
+    context, device = ray.train.get_context(), ray.train.torch.get_device()
+    rank, size = context.get_world_rank(), context.get_world_size()
+    if crew.gpus:
+        torch.cuda.set_device(device)
+    if size > 1:
+        host, timeout = ray.util.get_node_ip_address(), timedelta(seconds=crew.exchange_seconds)
+        meet = partial(dist.TCPStore, timeout=timeout, wait_for_workers=False)
+        led = None if rank else meet(host, 0, is_master=True)  # on any free port
+        address = broadcast_from_rank_zero(None if led is None else (host, led.port))
+        store, backend = meet(*address) if led is None else led, "nccl" if crew.gpus else "gloo"
+        dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
+    return Group(device, rank, size, context.get_local_world_size())
 
 
 def _request(

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Self
 
 import numpy as np
 import torch
@@ -24,10 +23,6 @@ class Group:
     exchanges: int = 0  # entered so far, which shows who is waited for
     bytes_sent: int = 0  # of rows and gradients
     clock: Clock = field(default_factory=Clock)
-
-    @classmethod
-    def joined(cls, device: torch.device, on_this_machine: int) -> Self:
-        return cls(device, dist.get_rank(), dist.get_world_size(), on_this_machine)
 
     @property
     def leads(self) -> bool:

@@ -68,7 +68,7 @@ def train_all(stores, root, group):
 def trainer(rank, stores, root):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{root}/meeting", rank=rank, world_size=TRAINERS)
-    train_all(stores, root, Group.joined(torch.device("cpu"), TRAINERS))
+    train_all(stores, root, Group(torch.device("cpu"), rank, TRAINERS, TRAINERS))
     dist.barrier()
     os._exit(0)  # Gloo's threads can abort an interpreter that is shutting down
 

@@ -42,7 +42,7 @@ def use(root, family, name):
 def trainer(rank, root):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{root}/meeting", rank=rank, world_size=TRAINERS)
-    group = Group.joined(torch.device("cpu"), TRAINERS)
+    group = Group(torch.device("cpu"), rank, TRAINERS, TRAINERS)
 
     def launch(config, programme, folder, progress, task, saves):
         planner = planner_for(programme.course, TRAINERS)
