@@ -22,14 +22,18 @@ _LOOKS_BETWEEN_WALKS = 5  # walking the folder takes time from the child, if the
 
 
 def measure(
-    function: str, folder: Path | None, progress: Progress, **arguments: Any
+    function: str,
+    folder: Path | None,
+    progress: Progress,
+    environment: dict[str, str] | None = None,
+    **arguments: Any,
 ) -> dict[str, Any]:
     """Return the figures that `module:function` returns, and the peaks that it reached."""
     with tempfile.TemporaryDirectory() as scratch:
         answer, folder = Path(scratch, "answer.json"), folder or Path(scratch)
         call = json.dumps([function, arguments, str(answer), progress is SILENT])
         memory = disk = 0
-        with subprocess.Popen([sys.executable, "-m", __name__, call]) as child:
+        with subprocess.Popen([sys.executable, "-m", __name__, call], env=environment) as child:
             try:
                 process = psutil.Process(child.pid)
                 for look in takewhile(lambda _: child.poll() is None, count()):

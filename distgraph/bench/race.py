@@ -16,6 +16,7 @@ import torch
 from distgraph.bench.fresh_process import measure
 from distgraph.bench.machine import describe_machine
 from distgraph.cluster.local import local_device
+from distgraph.cluster.tuning import peer_environment
 from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
 from distgraph.config.run import RunConfig
@@ -75,6 +76,7 @@ def _peers_best(store: Store, run: RunConfig, scratch: Path, progress: Progress)
         "distgraph.bench.pyg_tgn:train_to_best",
         scratch,
         progress,
+        peer_environment(),
         file=str(scratch / "peer.npz"),
         device=str(local_device(run.cluster)),
         **run.train.model_dump(include={"batch_size", "epochs", "patience"}),

@@ -1,18 +1,18 @@
-"""Times training against the peer: one process, the same cores and events, taken in turns."""
+"""Times training against the peer: the same cores and events, taken in turns."""
 
 import statistics
-import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from distgraph.bench.contenders import Contender, apart, ours, peer
 from distgraph.bench.limits import device_limits
 from distgraph.bench.machine import describe_machine
-from distgraph.cluster.local import local_device, local_engine, torch_threads
+from distgraph.cluster.local import local_device, local_engine
+from distgraph.cluster.tuning import peer_environment
 from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
 from distgraph.config.run import ClusterOptions, RunConfig
@@ -23,9 +23,8 @@ from distgraph.progress import SILENT, Progress
 from distgraph.reporting.summary import aligned
 from distgraph.run_folder import STORE, RunFolder
 from distgraph.store.ingest import ingest
-from distgraph.store.store import Store
 from distgraph.training.learner import Learner
-from distgraph.training.onednn import onednn_pays, onednn_products
+from distgraph.training.onednn import onednn_pays
 
 # `nef_tgn_paper` at the settings of its authors' code.
 _AUTHORS: dict[str, Any] = {
@@ -36,39 +35,38 @@ _AUTHORS: dict[str, Any] = {
 }
 _COUNTED_STEPS = 5
 
-# Trains a fresh model for one pass. Returns the seconds that its steps took, and the mean loss.
-Contender = Callable[[], tuple[float, float]]
-
 
 def compare_throughput(config: BenchConfig, progress: Progress) -> dict[str, Any]:
     require("torch_geometric", by="The peer")
     folder = RunFolder.at(config.out)
     store = ingest(config.data, folder / STORE, progress)
-    contenders: dict[str, Contender] = {}
+    entrants: dict[str, AbstractContextManager[Contender]] = {}
+    device = local_device(config.cluster)
     flops, events = {}, 0
     for model in config.models:
         options = {"model": model, "train.batch_size": config.batch_size}
         options |= _AUTHORS if model == "nef_tgn_paper" else {}
         run = compose(RunConfig, "train", options).model_copy(update={"cluster": config.cluster})
         programme = draw_up(store, run)
-        contenders[model], events = _ours(run, programme, config.events)
+        steps = programme.course.streams[programme.training.stream].steps
+        taken = programme.training.steps[: np.searchsorted(steps.bounds, config.events)]
+        entrants[model] = apart(ours, store, options=run.model_dump(mode="json"), steps=len(taken))
+        events = steps.event_count(taken)
         flops[model] = _flops_per_event(run, programme, events)
     # The peer runs on one thread and on all, with oneDNN too where we use it. The fastest counts.
+    work: dict[str, Any] = {
+        "events": events,
+        "batch_size": config.batch_size,
+        "device": str(device),
+    }
     peers = {
-        f"pyg_tgn, {threads} thread(s){', oneDNN' * onednn}": _peer(
-            config, store, events, threads, onednn
+        f"pyg_tgn, {threads} thread(s){', oneDNN' * onednn}": apart(
+            peer, store, peer_environment(), threads=threads, onednn=onednn, **work
         )
         for threads in sorted({1, torch.get_num_threads()})
         for onednn in sorted({False, onednn_pays()})
     }
-    contenders |= peers
-
-    rates: dict[str, list[float]] = {name: [] for name in contenders}
-    losses = {name: contender()[1] for name, contender in contenders.items()}  # and warms up
-    for number in range(config.rounds):
-        progress.say(f"Round {number + 1} of {config.rounds}")
-        for name, contender in contenders.items():
-            rates[name].append(events / contender()[0])
+    rates, losses = _in_turns(entrants | peers, events, config.rounds, progress)
 
     peer_rate = max(statistics.median(rates[name]) for name in peers)
     results: dict[str, dict[str, Any]] = {
@@ -81,7 +79,7 @@ def compare_throughput(config: BenchConfig, progress: Progress) -> dict[str, Any
         for name, rounds in rates.items()
     }
     report = {"events": events, "batch_size": config.batch_size, "results": results}
-    limits = device_limits(local_device(config.cluster))
+    limits = device_limits(device)
     for model, count in flops.items():
         gflops = count * results[model]["events_per_second"] / 1e9
         results[model] |= {"flops_per_event": count, "share_of_peak": gflops / limits["gflops"]}
@@ -91,24 +89,22 @@ def compare_throughput(config: BenchConfig, progress: Progress) -> dict[str, Any
     return report
 
 
-def _ours(config: RunConfig, programme: Programme, most_events: int) -> tuple[Contender, int]:
-    steps = programme.course.streams[programme.training.stream].steps
-    taken = programme.training.steps[: np.searchsorted(steps.bounds, most_events)]
-    part = programme.training._replace(steps=taken, epoch=1)
-
-    def run() -> tuple[float, float]:
-        with local_engine(config, programme, SILENT) as engine:
-            learner = Learner(engine.model, config.train, engine.group)
-            # A GPU's graphs and samplers belong to the engine, so it warms up for itself.
-            means = []
-            for _ in range(2 if engine.group.device.type == "cuda" else 1):
-                engine.forget()
-                started = time.perf_counter()
-                losses = [loss for loss, _ in engine.train(part, learner, "")]
-                means.append(float(torch.stack(losses).mean()))
-            return time.perf_counter() - started, means[0]
-
-    return run, steps.event_count(taken)
+def _in_turns(
+    entrants: dict[str, AbstractContextManager[Contender]],
+    events: int,
+    rounds: int,
+    progress: Progress,
+) -> tuple[dict[str, list[float]], dict[str, float]]:
+    """Return each one's events per second in each round, and its loss in the pass that warms up."""
+    rates: dict[str, list[float]] = {name: [] for name in entrants}
+    with ExitStack() as processes:
+        contenders = {name: processes.enter_context(one) for name, one in entrants.items()}
+        losses = {name: contender()[1] for name, contender in contenders.items()}
+        for number in range(rounds):
+            progress.say(f"Round {number + 1} of {rounds}")
+            for name, contender in contenders.items():
+                rates[name].append(events / contender()[0])
+    return rates, losses
 
 
 def _flops_per_event(config: RunConfig, programme: Programme, events: int) -> float:
@@ -121,21 +117,6 @@ def _flops_per_event(config: RunConfig, programme: Programme, events: int) -> fl
         with FlopCounterMode(display=False) as counter:
             counted = sum(count for _, count in engine.train(part, learner, None))
     return counter.get_total_flops() / counted
-
-
-def _peer(config: BenchConfig, store: Store, events: int, threads: int, onednn: bool) -> Contender:
-    from distgraph.bench.pyg_tgn import Events, PygTgn
-
-    device = local_device(config.cluster)
-
-    def run() -> tuple[float, float]:
-        with torch_threads(threads), onednn_products() if onednn else nullcontext():
-            peer = PygTgn(Events.of(store.index, events), events, config.batch_size, device)
-            started = time.perf_counter()
-            loss = peer.train_epoch()
-            return time.perf_counter() - started, loss
-
-    return run
 
 
 def _table(results: dict[str, Any]) -> str:

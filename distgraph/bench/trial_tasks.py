@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 
 from distgraph.bench.machine import describe_machine
 from distgraph.bench.peak_memory import peak_memory
 from distgraph.bench.timed_training import write_every_row
+from distgraph.cluster.cores import usable_cores
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Exam
 from distgraph.run_folder import FINAL, RunFolder
@@ -164,12 +164,5 @@ def _figures(engine: Engine, tally: Tally, events: int, peak: int) -> dict[str, 
         "rows_on_host": table.device.type == "cpu" and engine.config.memory.placement != "disk",
         "threads": torch.get_num_threads(),
         "machines": round(group.total(np.array([1 / group.on_this_machine])).item()),
-        "machine": describe_machine(engine.config.cluster) | {"cores": _cores()},
+        "machine": describe_machine(engine.config.cluster) | {"cores": usable_cores()},
     }
-
-
-def _cores() -> int:
-    """Those that this process may use. Not every system tells."""
-    process = psutil.Process()
-    allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else None
-    return len(allowed) if allowed else psutil.cpu_count() or 1
