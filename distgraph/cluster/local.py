@@ -1,13 +1,13 @@
 """One trainer in this process, with samplers beside it."""
 
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import torch
 
+from distgraph.cluster.cores import usable_cores
 from distgraph.cluster.launchers import Task
-from distgraph.cluster.local_samplers import SamplerProcesses, SamplerThreads
+from distgraph.cluster.local_samplers import OwnSampler, SamplerProcesses, SamplerThreads
 from distgraph.cluster.signals import stop_requests
 from distgraph.config.run import ClusterOptions, RunConfig
 from distgraph.errors import DistgraphError
@@ -42,20 +42,22 @@ def local_engine(
     config: RunConfig, programme: Programme, progress: Progress, stopping: Callable[[], bool] = bool
 ) -> Iterator[Engine]:
     group, planner = Group(local_device(config.cluster)), planner_for(programme.course, trainers=1)
-    on_gpu, cores = group.device.type == "cuda", len(os.sched_getaffinity(0))
+    on_gpu, cores = group.device.type == "cuda", usable_cores()
     count = config.cluster.samplers or max(
         1, min(cores - 1 if on_gpu else cores // 4, _MOST_SAMPLERS)
     )
     cluster = config.cluster.model_copy(update={"samplers": count})
+    threads = cluster.threads_among(torch.get_num_threads(), 1, programme.course.sampling_share)
+    samplers: OwnSampler | SamplerThreads | SamplerProcesses
+    if on_gpu:
+        samplers = SamplerProcesses(planner, count)
+    elif threads < cores or config.cluster.samplers:
+        samplers = SamplerThreads(planner, count)
+    else:
+        samplers = OwnSampler(planner)
     config = config.model_copy(update={"cluster": cluster})
-    samplers = (SamplerProcesses if on_gpu else SamplerThreads)(planner, count)
-    try:
-        with torch_threads(
-            cluster.threads_among(torch.get_num_threads(), 1, programme.course.sampling_share)
-        ):
-            yield Engine(config, programme, group, samplers.request, progress, stopping)
-    finally:
-        samplers.pool.shutdown(cancel_futures=True)
+    with closing(samplers), torch_threads(threads):
+        yield Engine(config, programme, group, samplers.request, progress, stopping)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Samplers on this machine: threads, or for a GPU, processes."""
+"""Samplers on this machine: the trainer itself, threads, or for a GPU, processes."""
 
 import gc
 import mmap
@@ -9,7 +9,7 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import accumulate
 
 import numpy as np
@@ -23,16 +23,32 @@ _SLOT_BYTES = 1 << 28  # of addresses; a page takes memory only once it is writt
 _ALIGNMENT = 64
 
 
+class OwnSampler:
+    """For a trainer on every core: if a sampler displaced one thread, all would wait for it."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+
+    def request(self, part: Pass | Question) -> Callable[[], Chunk]:
+        return lambda: self._planner.chunk(part)[0]
+
+    def close(self) -> None:
+        pass
+
+
 class SamplerThreads:
     """The kernels release the GIL, which is enough for a few."""
 
     def __init__(self, planner: Planner, count: int) -> None:
         self._planner = planner
-        self.pool: Executor = ThreadPoolExecutor(count, "sampler")
+        self._pool = ThreadPoolExecutor(count, "sampler")
 
     def request(self, part: Pass | Question) -> Callable[[], Chunk]:
-        future = self.pool.submit(self._planner.chunk, part)
+        future = self._pool.submit(self._planner.chunk, part)
         return lambda: future.result()[0]
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
 
 
 class SamplerProcesses:
@@ -46,8 +62,8 @@ class SamplerProcesses:
         self._free = list(range(len(self._slots)))
         gc.collect()  # an earlier engine's CUDA objects, which a forked process may not free
         fork = multiprocessing.get_context("fork")
-        self.pool: Executor = ProcessPoolExecutor(count, fork, _begin, (planner, self._slots))
-        self.pool.submit(int).result()  # forks now, while there are no node rows to inherit
+        self._pool = ProcessPoolExecutor(count, fork, _begin, (planner, self._slots))
+        self._pool.submit(int).result()  # forks now, while there are no node rows to inherit
 
     def request(self, part: Pass | Question) -> Callable[[], Chunk]:
         number = self._free.pop() if self._free else None
@@ -55,7 +71,7 @@ class SamplerProcesses:
         if number is not None:  # it is free again once no array is left in it
             weakref.finalize(slot, self._free.append, number)
         try:
-            future = self.pool.submit(_plan, part, number)
+            future = self._pool.submit(_plan, part, number)
         except BrokenExecutor:
             raise DistgraphError(_DIED) from None
         future.add_done_callback(lambda _: slot)  # nor before the sampler has done with it
@@ -68,6 +84,9 @@ class SamplerProcesses:
             return pickle.loads(pickled, buffers=[slot[span] for span in spans])
 
         return wait
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
 
 
 _DIED = "A sampler died, perhaps for lack of memory. Lower train.batch_size or cluster.samplers."

@@ -13,7 +13,7 @@ from distgraph.errors import DistgraphError, Stopped
 from distgraph.evaluation.metrics import Metrics
 from distgraph.progress import Progress
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.2
 _START_SECONDS = 180  # for a process to import torch, once it has its resources
 
 

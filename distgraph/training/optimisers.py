@@ -24,7 +24,7 @@ def _adam(weights: Tensor) -> Optimiser:
     mean, square, step = torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(())
 
     def descend(gradient: Tensor, **rates: Any) -> None:
-        plain = _USUAL | {"amsgrad": False, "maximize": False}
+        plain: dict[str, Any] = _USUAL | {"amsgrad": False, "maximize": False}
         adam([weights], [gradient], [mean], [square], [], [step], fused=True, **plain, **rates)
 
     return Optimiser({"exp_avg": mean, "exp_avg_sq": square, "step": step}, descend)
@@ -35,7 +35,7 @@ def _nadam(weights: Tensor) -> Optimiser:
     product, step = torch.ones(()), torch.zeros(())
 
     def descend(gradient: Tensor, **rates: Any) -> None:
-        usual = _USUAL | {"momentum_decay": 0.004}
+        usual: dict[str, Any] = _USUAL | {"momentum_decay": 0.004}
         nadam([weights], [gradient], [mean], [square], [product], [step], **usual, **rates)
 
     state = {"exp_avg": mean, "exp_avg_sq": square, "mu_product": product, "step": step}

@@ -1,6 +1,7 @@
 import multiprocessing
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import psutil
@@ -37,7 +38,7 @@ def test_plans_that_are_kept_stay_whole_when_slots_run_out_or_are_too_small(
     planner, parts, expected = work
     monkeypatch.setattr(local_samplers, "_SLOT_BYTES", slot_bytes)
     samplers = SamplerProcesses(planner, 2)
-    with samplers.pool:
+    with closing(samplers):
         samplers.request(parts[-1])  # and is never collected
         kept = [contents(samplers.request(part)()) for part in parts]
     np.testing.assert_equal(kept, expected)
@@ -47,7 +48,7 @@ def test_a_slot_is_used_again_once_its_plans_are_dropped(work):
     planner, parts, expected = work
     samplers = SamplerProcesses(planner, 1)
     slots = [np.frombuffer(slot, np.uint8) for slot in samplers._slots]
-    with samplers.pool:
+    with closing(samplers):
         for part, own in zip(parts, expected, strict=True):
             chunk = samplers.request(part)()
             np.testing.assert_equal(contents(chunk), own)
@@ -63,7 +64,7 @@ def test_a_dead_sampler_is_named(work):
     samplers = SamplerProcesses(planner, 1)
     (sampler,) = set(multiprocessing.active_children()) - set(before)
     sampler.kill()
-    with samplers.pool, pytest.raises(DistgraphError, match="A sampler died"):
+    with closing(samplers), pytest.raises(DistgraphError, match="A sampler died"):
         samplers.request(parts[0])()
 
 
