@@ -3,14 +3,12 @@
 import ctypes
 import os
 import platform
-from functools import cache
 
 # By default glibc hands a step's memory back, and the next one loses a quarter of its time to page
 # faults. Each has its number in `mallopt`, and bytes.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": (-1, 512 << 20), "MALLOC_MMAP_THRESHOLD_": (-3, 128 << 20)}
 
 
-@cache
 def tune_torch() -> dict[str, str]:
     """Set what the user has not, before torch is imported. Returns the settings, for workers."""
     settings = {name: str(size) for name, (_, size) in _MALLOC.items()}

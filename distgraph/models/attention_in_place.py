@@ -44,38 +44,44 @@ class AttendInPlace(torch.autograd.Function):
             _array(real),
             np.empty((heads, nodes, count), np.float32),
         )
+        context.row = None if row is None else context.inputs.query_row
         context.shape, pooled = query.shape, query.new_empty(heads, nodes, width)
-        return _over_threads(kernels_for(context.sizes)[0], context, query, pooled)
+        return _over_threads(kernels_for(context.sizes)[0], context, query, pooled, None)
 
     @staticmethod
     def backward(context: Any, pull: Tensor) -> tuple[Tensor, None, None, None]:
         kernel, of_query = kernels_for(context.sizes)[1], pull.new_zeros(context.shape)
-        return _over_threads(kernel, context, pull, of_query), None, None, None
+        return _over_threads(kernel, context, pull, of_query, context.row), None, None, None
 
 
 def _array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 
-def _over_threads(kernel: Kernel, context: Any, vectors: Tensor, result: Tensor) -> Tensor:
-    """Nodes that share a query go to one thread, so its gradient is always summed in one order."""
-    sizes, rows = context.sizes, context.inputs.query_row
+def _over_threads(
+    kernel: Kernel, context: Any, vectors: Tensor, result: Tensor, result_row: np.ndarray | None
+) -> Tensor:
+    """Nodes with one `result_row` go to one thread, so that it is always summed in one order."""
+    sizes, nodes = context.sizes, np.arange(len(context.inputs.real))
     arrays = context.inputs, _array(vectors), result.numpy()
-    threads = min(torch.get_num_threads(), len(rows) // _NODES_WORTH_A_THREAD)
+    threads = min(torch.get_num_threads(), len(nodes) // _NODES_WORTH_A_THREAD)
 
-    def run(nodes: np.ndarray) -> None:
+    def run(share: np.ndarray) -> None:
         scratch = Scratch(
             aligned_zeros(sizes.keys * sizes.key_stride),
             aligned_zeros(sizes.heads * sizes.key_stride),
             aligned_zeros(sizes.heads * sizes.score_stride),
         )
-        kernel(*arrays, scratch, nodes.view(np.uint64))  # unsigned: none counts from the end
+        kernel(*arrays, scratch, share.view(np.uint64))  # unsigned: none counts from the end
 
     if threads < 2:
-        run(np.arange(len(rows)))
+        run(nodes)
         return result
-    thread_of = rows // _ROWS_TOGETHER % threads
-    own, *others = (np.flatnonzero(thread_of == thread) for thread in range(threads))
+    if result_row is None:
+        own, *others = np.array_split(nodes, threads)
+    else:
+        thread_of = result_row // _ROWS_TOGETHER % threads
+        own, *others = (nodes[thread_of == thread] for thread in range(threads))
     helped = _HELPERS.map(run, others)
     run(own)
     list(helped)

@@ -11,7 +11,17 @@ import numpy as np
 from numba import njit
 
 import distgraph.store.kernel_cache  # noqa: F401
-from distgraph.models.lanes import LANES, add_row, copy_row, exp, load, repeated, store, total
+from distgraph.models.lanes import (
+    LANES,
+    add_row,
+    copy_row,
+    exp,
+    load,
+    prefetch_row,
+    repeated,
+    store,
+    total,
+)
 
 Kernel = Callable[..., None]
 
@@ -51,6 +61,7 @@ def kernels_for(sizes: Sizes) -> tuple[Kernel, Kernel]:
         """Fill `pooled` [heads, n, D] from `query` [heads, rows, D]."""
         for node in nodes:
             _score(sizes, inputs, node, query, inputs.query_row[node], scratch)
+            _prefetch_vectors(sizes, inputs, node, query, pooled)
             for head in range(sizes.heads):
                 scores = scratch.scores[head * sizes.score_stride :]
                 _softmax(sizes, scores, inputs.real[node], inputs.weights[head, node])
@@ -62,6 +73,7 @@ def kernels_for(sizes: Sizes) -> tuple[Kernel, Kernel]:
         """Add to the query's gradient from `pull`, which is that of `pooled`."""
         for node in nodes:
             _score(sizes, inputs, node, pull, node, scratch)
+            _prefetch_vectors(sizes, inputs, node, of_query, pull)
             for head in range(sizes.heads):
                 of_scores = scratch.scores[head * sizes.score_stride :]
                 _through_softmax(sizes, inputs.weights[head, node], of_scores)
@@ -87,8 +99,9 @@ def _score(
     for key in range(sizes.keys):
         start = key * stride
         for part, width in enumerate(sizes.parts):
-            own = inputs.tables[part][np.uint32(inputs.indexes[part][node, key])]
-            copy_row(own, scratch.keys[start:], width)
+            table, index = inputs.tables[part], inputs.indexes[part]
+            copy_row(table[np.uint32(index[node, key])], scratch.keys[start:], width)
+            prefetch_row(table[np.uint32(index[_soon(inputs, node), key])], width)
             start += width
     for head in range(sizes.heads):
         for key in range(sizes.keys):
@@ -97,6 +110,21 @@ def _score(
                 factors = load(scratch.vectors, head * stride + column)
                 sums += load(scratch.keys, key * stride + column) * factors
             scratch.scores[head * sizes.score_stride + key] = total(sums)
+
+
+@_part
+def _soon(inputs: Inputs, node: int) -> int:
+    return min(int(node) + 2, len(inputs.real) - 1)
+
+
+@_part
+def _prefetch_vectors(
+    sizes: Sizes, inputs: Inputs, node: int, by_query: np.ndarray, by_node: np.ndarray
+) -> None:
+    soon = _soon(inputs, node)
+    for head in range(sizes.heads):
+        prefetch_row(by_query[head, inputs.query_row[soon]], sizes.width)
+        prefetch_row(by_node[head, soon], sizes.width)
 
 
 @_part

@@ -12,6 +12,8 @@ from numba import njit, types
 from numba.core.cgutils import get_or_insert_function, int32_t, ir
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from distgraph.sampling.prefetch import prefetch
+
 LANES = 16
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -107,6 +109,12 @@ def copy_row(row: np.ndarray, target: np.ndarray, width: int) -> None:
     for column in range(0, last, LANES):
         store(target, column, load(row, column))
     store(target, last, load(row, last))
+
+
+@_inlined
+def prefetch_row(row: np.ndarray, width: int) -> None:
+    for column in range(0, width + LANES - 1, LANES):  # wherever in a cache line it starts
+        prefetch(row, column)
 
 
 @_inlined

@@ -1,5 +1,7 @@
 """Runs the kernels that a model's options call for, and shapes their output for a plan."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from distgraph.sampling.anonymise import position_counts
@@ -34,8 +36,9 @@ class Sampler:
             found.append(links)
         return found
 
-    def idle(self, node: np.ndarray, time: np.ndarray) -> np.ndarray:
-        latest = latest_neighbours(self.index.histories, node, time, 1)
+    def idle(self, node: np.ndarray, time: np.ndarray, hops: Sequence[Links] = ()) -> np.ndarray:
+        """`hops` are the nodes' `neighbours`, if any were sampled."""
+        latest = hops[0] if hops else latest_neighbours(self.index.histories, node, time, 1)
         return self._features.seconds(latest.age[:, 0])
 
     def statistics(

@@ -155,7 +155,7 @@ class StreamPlanner(Planner):
             queries=Queries(
                 row=row,
                 pending_row=pending_row,
-                idle=context.idle(node, time),
+                idle=context.idle(node, time, hops),
                 statistics=of_queries,
                 neighbours=neighbours,
             ),
