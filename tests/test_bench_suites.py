@@ -5,13 +5,13 @@ import pkgutil
 import pytest
 
 import distgraph
-from distgraph.bench import jobs, race, snapshots
-from graphs import file_of, habitual_events
+from distgraph.bench import contenders, jobs, race, snapshots
+from graphs import file_of, habitual_events, store_of
 
 
 @pytest.fixture(autouse=True)
 def _in_this_process(monkeypatch):
-    def measure(function, folder, progress, **arguments):
+    def measure(function, folder, progress, environment=None, **arguments):
         return pkgutil.resolve_name(function)(progress=progress, **arguments) | {"private_gb": 0}
 
     for suite in (jobs, race, snapshots):
@@ -35,6 +35,15 @@ def test_the_jobs_suite_runs_each_job(tmp_path):
     results = distgraph.benchmark(suite="jobs", jobs=sizes, out=tmp_path)["results"]
     assert [results[name]["items"] for name in ("evaluate", "update", "predict")] == [10, 10, 7]
     assert results["embed"]["items"] >= 500
+
+
+def test_a_contender_that_fails_is_reported(tmp_path, capfd):
+    store = store_of(tmp_path, habitual_events(50, nodes=5))
+    with contenders.apart(contenders.ours, store, options={"seed": "?"}, steps=1) as contender:
+        for _ in range(2):
+            with pytest.raises(distgraph.DistgraphError, match="ended with status 1"):
+                contender()
+    assert "seed" in capfd.readouterr().err
 
 
 def test_the_race_ends_at_the_first_epoch_that_passes_the_peer(tmp_path):

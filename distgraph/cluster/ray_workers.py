@@ -57,9 +57,10 @@ def work(crew: Crew) -> None:
 
 
 def _joined_group(crew: Crew) -> Group:
-    context, device = ray.train.get_context(), ray.train.torch.get_device()
+    context, device = ray.train.get_context(), torch.device("cpu")
     rank, size = context.get_world_rank(), context.get_world_size()
     if crew.gpus:
+        device = ray.train.torch.get_device()
         torch.cuda.set_device(device)
     if size > 1:
         host, timeout = ray.util.get_node_ip_address(), timedelta(seconds=crew.exchange_seconds)

@@ -1,6 +1,7 @@
 import multiprocessing
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import numpy as np
@@ -8,12 +9,12 @@ import psutil
 import pytest
 
 from distgraph import DistgraphError
-from distgraph.cluster import local_samplers
+from distgraph.cluster import local, local_samplers
 from distgraph.cluster.local_samplers import SamplerProcesses
 from distgraph.evaluation.protocols import draw_up
 from distgraph.sampling.plan import arrays_of
 from distgraph.sampling.planners import planner_for
-from graphs import ROLANDS, config_of, random_events, store_of
+from graphs import ROLANDS, config_of, engine_of, random_events, store_of
 
 
 @pytest.fixture(scope="module", params=["nef_tgn", "roland"])
@@ -56,6 +57,20 @@ def test_a_slot_is_used_again_once_its_plans_are_dropped(work):
                 arrays_of(chunk.plans), key=lambda one: one.nbytes * one.flags.c_contiguous
             )
             assert not largest.size or any(np.may_share_memory(largest, slot) for slot in slots)
+
+
+@pytest.mark.parametrize(
+    ("cores", "samplers", "own"), [(1, None, True), (1, 1, False), (4, None, False)]
+)
+def test_a_trainer_plans_for_itself_only_if_it_has_every_core(
+    tmp_path, monkeypatch, cores, samplers, own
+):
+    monkeypatch.setattr(local, "usable_cores", lambda: cores)
+    store = store_of(tmp_path, random_events(100, 10))
+    with engine_of(store, {"cluster.samplers": samplers, "cluster.threads": 1}) as engine:
+        before, part = set(threading.enumerate()), engine.programme.training
+        assert sum(parcel.plan.step_events for parcel in engine.feed.parcels(part)) == 80
+        assert (not set(threading.enumerate()) - before) == own
 
 
 def test_a_dead_sampler_is_named(work):
