@@ -39,7 +39,10 @@ class Learner:
         self._optimiser = OPTIMISERS[self._options.optimizer](self.trained)
 
     def step(self, gradients: Tensor, pairs: int) -> Tensor:
-        """Descend on the mean loss of all trainers' `pairs`, and return it. See `Computed`."""
+        """Descend on the mean loss of all trainers' `pairs`, and return it.
+
+        `gradients` is as in `Computed`, and is overwritten.
+        """
         mean = self._group.sum_(gradients.mul_(1 / max(1, pairs)))
         rate = self._options.learning_rate
         if self._decay_over:
