@@ -8,7 +8,7 @@ from itertools import cycle
 from typing import Any
 
 import ray
-import ray.train.torch
+import ray.train
 import torch
 import torch.distributed as dist
 from ray.train.collective import broadcast_from_rank_zero
@@ -19,6 +19,7 @@ from distgraph.cluster.ray_resources import cores_of_this_node
 from distgraph.cluster.ray_sampler import unpacked
 from distgraph.errors import DistgraphError, Stopped
 from distgraph.memory.group import Group
+from distgraph.memory.mailboxes import Mailboxes
 from distgraph.run_folder import ORIGIN
 from distgraph.sampling.course import Pass, Question
 from distgraph.sampling.planner import Chunk
@@ -60,7 +61,9 @@ def _joined_group(crew: Crew) -> Group:
     context, device = ray.train.get_context(), torch.device("cpu")
     rank, size = context.get_world_rank(), context.get_world_size()
     if crew.gpus:
-        device = ray.train.torch.get_device()
+        from ray.train.torch import get_device  # slow to import
+
+        device = get_device()
         torch.cuda.set_device(device)
     if size > 1:
         host, timeout = ray.util.get_node_ip_address(), timedelta(seconds=crew.exchange_seconds)
@@ -69,7 +72,10 @@ def _joined_group(crew: Crew) -> Group:
         address = broadcast_from_rank_zero(None if led is None else (host, led.port))
         store, backend = meet(*address) if led is None else led, "nccl" if crew.gpus else "gloo"
         dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
-    return Group(device, rank, size, context.get_local_world_size())
+    here = context.get_local_world_size()
+    together = here == size > 1 and not crew.gpus
+    mailboxes = Mailboxes.joined(crew.exchange_seconds) if together else None
+    return Group(device, rank, size, here, mailboxes)
 
 
 def _request(

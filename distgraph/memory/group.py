@@ -10,6 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from distgraph.clock import Clock
+from distgraph.memory.mailboxes import Mailboxes
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Group:
     rank: int = 0
     size: int = 1
     on_this_machine: int = 1
+    mailboxes: Mailboxes | None = None  # if set, rows and sums take this faster way
     exchanges: int = 0  # entered so far, which shows who is waited for
     bytes_sent: int = 0  # of rows and gradients
     clock: Clock = field(default_factory=Clock)
@@ -32,7 +34,10 @@ class Group:
         if self.size > 1:
             # A ring passes each part on twice: once to add it, and once to share the sum.
             with self._exchanging(2 * values.nbytes * (self.size - 1) // self.size):
-                dist.all_reduce(values)
+                if self.mailboxes:
+                    self.mailboxes.sum_(values)
+                else:
+                    dist.all_reduce(values)
         return values
 
     def total(self, values: np.ndarray) -> np.ndarray:
@@ -49,7 +54,10 @@ class Group:
             return rows
         arrived = rows.new_empty(sum(received), rows.shape[1])
         with self._exchanging((len(rows) - sent[self.rank]) * rows.shape[1] * rows.itemsize):
-            dist.all_to_all_single(arrived, rows, received, sent)
+            if self.mailboxes:
+                self.mailboxes.all_to_all(arrived, rows, sent)
+            else:
+                dist.all_to_all_single(arrived, rows, received, sent)
         return arrived
 
     def share(self, count: int) -> slice:
