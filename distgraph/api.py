@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from distgraph.cluster.ray_job import inside_ray_job, lasting_path, readable_path
-from distgraph.cluster.tuning import tune_torch
+from distgraph.cluster.tuning import quick_imports, tune_torch
 from distgraph.config.bench import ON_ANY_CLUSTER, BenchConfig
 from distgraph.config.compose import compose, validate
 from distgraph.config.ignored import refuse_ignored
@@ -85,9 +85,10 @@ def train(
     ]
     refuse_ignored(given | runs[0][0], [config for _, config in runs])
     tune_torch()
-    from distgraph.jobs.sweep import sweep
-    from distgraph.jobs.train import train as run
-    from distgraph.store.spooling import spooled
+    with quick_imports():
+        from distgraph.jobs.sweep import sweep
+        from distgraph.jobs.train import train as run
+        from distgraph.store.spooling import spooled
 
     first = runs[0][1]
     with (
@@ -172,12 +173,14 @@ def _use(
         config = validate(schema, given)
         progress = stack.enter_context(_progress(quiet))
         tune_torch()
+        with quick_imports():
+            run = pkgutil.resolve_name(f"distgraph.jobs.{job}")
         if isinstance(config, EvaluateConfig | UpdateConfig):
             from distgraph.store.spooling import spooled
 
             data = stack.enter_context(spooled(config.data, tables, config.run, progress))
             config = config.model_copy(update={"data": data})
-        return dict(pkgutil.resolve_name(f"distgraph.jobs.{job}")(config, progress))
+        return dict(run(config, progress))
 
 
 def _is_path(value: Any) -> bool:

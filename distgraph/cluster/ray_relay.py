@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ray
 
+from distgraph.cluster.tuning import quick_imports
 from distgraph.progress import Progress
 
 if TYPE_CHECKING:  # the conductor has no use for torch
@@ -38,7 +39,8 @@ class Conductor:
 
         def run() -> None:
             try:
-                from distgraph.cluster.ray_train import train_with_ray
+                with quick_imports():
+                    from distgraph.cluster.ray_train import train_with_ray
 
                 train_with_ray(*arguments)
             except Exception as error:

@@ -3,6 +3,7 @@
 It is not `TorchTrainer`, for which two more processes would import torch before the trainers do.
 """
 
+import os
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from ray.train.backend import Backend, BackendConfig
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from distgraph.cluster.ray_crew import Crew
-from distgraph.cluster.tuning import tune_torch
+from distgraph.cluster.tuning import quick_imports, trainer_environment
 from distgraph.store.location import Location
 
 
@@ -26,20 +27,32 @@ def train_with_ray(crew: Crew, resources: dict[str, float], scratch: str) -> Non
         ),
         "run_config": ray.train.RunConfig(  # type: ignore[call-arg]
             name="distgraph",
-            worker_runtime_env={"env_vars": tune_torch()},
+            worker_runtime_env={"env_vars": trainer_environment()},
             storage_path=storage.path,
             storage_filesystem=PyFileSystem(FSSpecHandler(storage.fs)),
             failure_config=ray.train.FailureConfig(max_failures=cluster.restarts),
             callbacks=[_ReportLosses(crew.conductor)],  # type: ignore[list-item]
         ),
     }
-    DataParallelTrainer(partial(_work, crew), backend_config=_SharedGpus(), **options).fit()
+    if cluster.placement != "resources" and len(ray.nodes()) == 1:
+        # Spares a process: trainers on the only node have nowhere to go if it is taken away.
+        os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
+    _WithoutDatasets(partial(_work, crew), backend_config=_SharedGpus(), **options).fit()
 
 
 def _work(crew: Crew) -> None:
-    from distgraph.cluster.ray_workers import work
+    with quick_imports():
+        from distgraph.cluster.ray_workers import work
 
     work(crew)
+
+
+class _WithoutDatasets(DataParallelTrainer):
+    """Spares the process that would serve Ray Data to the trainers."""
+
+    def _create_default_callbacks(self) -> list[Any]:
+        callbacks = super()._create_default_callbacks()
+        return [one for one in callbacks if type(one).__name__ != "DatasetsCallback"]
 
 
 class _SharedGpus(BackendConfig):

@@ -1,8 +1,11 @@
-"""Settings of the process that make a CPU's steps faster."""
+"""Settings of the process that make its start, and a CPU's steps, faster."""
 
 import ctypes
+import gc
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # By default glibc hands a step's memory back, and the next one loses a quarter of its time to page
 # faults. Each has its number in `mallopt`, and bytes.
@@ -20,6 +23,23 @@ def tune_torch() -> dict[str, str]:
     policy = os.environ.get("OMP_WAIT_POLICY")
     settings |= {"OMP_WAIT_POLICY": policy} if policy else {"GOMP_SPINCOUNT": "3000"}
     return {name: os.environ.setdefault(name, value) for name, value in settings.items()}
+
+
+def trainer_environment() -> dict[str, str]:
+    """Ray Train computes in a second thread, whose own arena would hand its memory back anyway."""
+    return tune_torch() | {"MALLOC_ARENA_MAX": os.environ.get("MALLOC_ARENA_MAX", "1")}
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Looking for garbage among new modules, which hold none, takes a quarter of their time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def peer_environment() -> dict[str, str]:

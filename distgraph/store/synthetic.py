@@ -31,7 +31,7 @@ _USUAL_TYPE_SHARE = 0.85  # of a pair's payments have the same type
 # Keys that keep the hashed traits independent.
 _REGULAR, _USUAL_TYPE, _USUAL_AMOUNT, _TROUBLED, _DISTRESSED, _DEFAULTS = range(6)
 
-_TYPE_NAMES = pa.array([f"type_{code:02}" for code in range(TRANSACTION_TYPES)])
+_TYPE_NAMES = [f"type_{code:02}" for code in range(TRANSACTION_TYPES)]
 _EVENT_SCHEMA = pa.schema(
     {"src": "string", "dst": "string", "time": "int64", "amount": "double", "type": "string"}
 )
@@ -140,7 +140,8 @@ class SyntheticBank:
         kind = _pick(TRANSACTION_TYPES, draw, skew=2)
         usual = 2 + 0.08 * kind + 3 * self._trait(_USUAL_AMOUNT, src, dst)
         amount = np.maximum(random.lognormal(usual, 0.6).round(2), 0.01)
-        columns = [_account_ids(src), _account_ids(dst), time, amount, _TYPE_NAMES.take(kind)]
+        types = pa.array(_TYPE_NAMES).take(kind)
+        columns = [_account_ids(src), _account_ids(dst), time, amount, types]
         return pa.table(columns, _EVENT_SCHEMA.names)
 
     def _is_distressed(self, account: np.ndarray) -> np.ndarray:
