@@ -6,6 +6,8 @@ from numba import njit
 from distgraph.sampling.neighbours import NO_NODE
 from distgraph.sampling.node_table import insert, new_table
 
+_BYTES = 8  # of a word
+
 
 @njit(cache=True, nogil=True)
 def position_counts(visited: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -15,28 +17,39 @@ def position_counts(visited: np.ndarray, ends: np.ndarray) -> np.ndarray:
     Returns uint8 [P, 2, K, L, 2, L]: for side, walk and position, the node's counts among its
     own side's walks and then among the other's. Padding counts nothing and gets zeros.
     """
-    _, walks, length = visited.shape
-    counts = np.zeros((len(ends), 2, walks, length, 2, length), np.uint8)
+    roots, walks, length = visited.shape
+    nodes = visited.reshape(roots, walks * length)
+    counts = np.empty((len(ends), 2 * walks * length * 2, length), np.uint8)
+    for first in range(0, length, _BYTES):
+        positions = range(first, min(first + _BYTES, length))
+        one_visit = np.zeros((walks, length), np.uint64)
+        for position in positions:
+            one_visit[:, position] = 1 << 8 * (position - first)
+        _count(nodes, ends, one_visit.ravel(), positions, counts)
+    return counts.reshape(len(ends), 2, walks, length, 2, length)
 
-    table = new_table(2 * walks * length)
-    tally = np.empty((len(table), 2, length), np.uint8)
-    cell_of = np.empty((2, walks, length), np.int64)
 
+@njit(cache=True, nogil=True)
+def _count(
+    nodes: np.ndarray, ends: np.ndarray, one_visit: np.ndarray, positions: range, counts: np.ndarray
+) -> None:
+    """Fill in some `positions`, as the bytes of one word for each node and side."""
+    visits = len(one_visit)
+    table = new_table(2 * visits)
+    tally, padding = np.zeros((len(table) + 1, 2), np.uint64), len(table)
+    cell_of, words = np.empty((2, visits), np.uint64), np.empty(counts.shape[1], np.uint64)
     for pair in range(len(ends)):
-        for side, walk, position in np.ndindex(2, walks, length):
-            node = visited[ends[pair, side], walk, position]
-            cell = -1
-            if node != NO_NODE:
-                cell, new = insert(table, node, pair)
-                if new:
-                    for at in range(length):
-                        tally[cell, 0, at] = tally[cell, 1, at] = 0
-                tally[cell, side, position] += 1
-            cell_of[side, walk, position] = cell
-        for side, walk, position in np.ndindex(2, walks, length):
-            cell = int(cell_of[side, walk, position])
-            if cell >= 0:
-                for at in range(length):
-                    counts[pair, side, walk, position, 0, at] = tally[cell, side, at]
-                    counts[pair, side, walk, position, 1, at] = tally[cell, 1 - side, at]
-    return counts
+        for side in range(2):
+            for visit, node in enumerate(nodes[ends[pair, side]]):
+                cell_of[side, visit] = padding if node == NO_NODE else insert(table, node, pair)[0]
+                tally[cell_of[side, visit], side] += one_visit[visit]
+        tally[padding] = 0
+        for side in range(2):
+            for visit in range(visits):
+                at, cell = 2 * (side * visits + visit), cell_of[side, visit]
+                words[at], words[at + 1] = tally[cell, side], tally[cell, 1 - side]
+        for cell in cell_of.flat:
+            tally[cell, 0] = tally[cell, 1] = 0
+        for byte, position in enumerate(positions):
+            for at in range(len(words)):
+                counts[pair, at, position] = words[at] >> np.uint64(8 * byte)

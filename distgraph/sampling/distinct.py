@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from distgraph.sampling.prefetch import AHEAD, prefetch
 from distgraph.sampling.random import fold
 
 
@@ -12,11 +13,13 @@ def distinct(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
     left, right: int64 [n]. Returns int64 [distinct] and int32 [n].
     """
-    capacity = 1 << int(np.ceil(np.log2(2 * len(left) + 2)))
+    capacity = 1 << int(np.ceil(np.log2(4 * len(left) + 2)))
     cells = np.full(capacity, -1, np.int32)
     first, place = np.empty(len(left), np.int64), np.empty(len(left), np.int32)
     found = 0
     for item in range(len(left)):
+        soon = min(item + AHEAD, len(left) - 1)
+        prefetch(cells, fold(left[soon], right[soon]) & (capacity - 1))
         cell = fold(left[item], right[item]) & (capacity - 1)
         while cells[cell] >= 0:
             held = first[cells[cell]]

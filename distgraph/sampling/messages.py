@@ -4,8 +4,9 @@ import numpy as np
 from numba import njit
 
 from distgraph.sampling.neighbours import Links, padding, record
-from distgraph.sampling.prefetch import prefetch_histories
-from distgraph.store.index import Histories, degree, entry_at, event_of, history_length, lookup
+from distgraph.sampling.prefetch import prefetch_latest
+from distgraph.sampling.search import entries_before_event, history_lengths
+from distgraph.store.index import Histories, entry_at
 
 
 @njit(cache=True, nogil=True)
@@ -18,29 +19,18 @@ def latest_messages(
     in its first. `step_times` is each step's first time: the parts of one instant share theirs,
     and so make one update.
     """
+    ends, step_time = entries_before_event(histories, node, stop), np.zeros(len(node), np.int64)
+    for query, end in enumerate(ends):
+        prefetch_latest(histories, node, ends, query, count)
+        if end:
+            latest = entry_at(histories, node[query], end - 1).time
+            step_time[query] = step_times[np.searchsorted(step_times, latest, side="right") - 1]
+
     links = padding((len(node), count))
-    for query in range(len(node)):
-        prefetch_histories(histories, node, query)
-        end = _entries_before_event(histories, node[query], stop)
-        if end == 0:
-            continue
-        latest = entry_at(histories, node[query], end - 1).time
-        step_time = step_times[np.searchsorted(step_times, latest, side="right") - 1]
-        begin = history_length(histories, node[query], step_time)
-        for rank in range(min(count, end - begin)):
-            entry = entry_at(histories, node[query], end - 1 - rank)
+    for query, begin in enumerate(history_lengths(histories, node, step_time)):
+        prefetch_latest(histories, node, ends, query, count)
+        for rank in range(min(count, ends[query] - begin)):
+            entry = entry_at(histories, node[query], ends[query] - 1 - rank)
             updated = entry_at(histories, node[query], begin - 1).time if begin else entry.time
             record(links, (query, rank), entry, entry.time - updated)
     return links
-
-
-@lookup
-def _entries_before_event(histories: Histories, node: int, event: int) -> int:
-    low, high = 0, degree(histories, node)
-    while low < high:
-        middle = (low + high) >> 1
-        if event_of(entry_at(histories, node, middle).link) < event:
-            low = middle + 1
-        else:
-            high = middle
-    return low

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from distgraph.sampling.prefetch import prefetch_histories
-from distgraph.store.index import Histories, entry_at, history_length
+from distgraph.sampling.prefetch import prefetch_latest
+from distgraph.sampling.search import history_lengths
+from distgraph.store.index import Histories, entry_at
 
 NO_NODE = -1
 NO_LINK = 0  # a real link has a direction bit set
@@ -37,17 +38,6 @@ def record(links: Links, at: tuple[int, ...], entry: Any, age: int) -> None:
 
 
 @njit(cache=True, nogil=True)
-def history_lengths(histories: Histories, node: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Return `history_length` for arrays, all int64 [Q]; 0 for NO_NODE."""
-    lengths = np.zeros(len(node), np.int64)
-    for query in range(len(node)):
-        prefetch_histories(histories, node, query)
-        if node[query] != NO_NODE:
-            lengths[query] = history_length(histories, node[query], time[query])
-    return lengths
-
-
-@njit(cache=True, nogil=True)
 def latest_neighbours(
     histories: Histories, node: np.ndarray, time: np.ndarray, count: int
 ) -> Links:
@@ -56,7 +46,9 @@ def latest_neighbours(
     node, time: int64 [Q]. A query for NO_NODE gets padding.
     """
     links = padding((len(node), count))
-    for query, length in enumerate(history_lengths(histories, node, time)):
+    lengths = history_lengths(histories, node, time)
+    for query, length in enumerate(lengths):
+        prefetch_latest(histories, node, lengths, query, count)
         for rank in range(min(count, length)):
             entry = entry_at(histories, node[query], length - 1 - rank)
             record(links, (query, rank), entry, time[query] - entry.time)

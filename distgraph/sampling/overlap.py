@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from distgraph.sampling.neighbours import history_lengths
 from distgraph.sampling.node_table import find, insert, new_table
+from distgraph.sampling.prefetch import prefetch_latest
+from distgraph.sampling.search import history_lengths
 from distgraph.store.index import Histories, entry_at
 
 CIRCLE_SIZES = 3
@@ -43,6 +44,7 @@ def _inner_circles(
     table = new_table(window)
     place = np.empty(len(table), np.int64)
     for query, length in enumerate(lengths):
+        prefetch_latest(histories, node, lengths, query, window)
         for rank in range(min(length, window)):
             entry = entry_at(histories, node[query], length - 1 - rank)
             if entry.neighbour == node[query]:
@@ -73,7 +75,8 @@ def _outer_circles(
         for at in range(first[query], min(first[query] + fan, first[query + 1])):
             middle[count], now[count] = partner[at], time[query]
             count += 1
-    lengths = history_lengths(histories, middle[:count], now[:count])
+    middle = middle[:count]
+    lengths = history_lengths(histories, middle, now[:count])
 
     outer = np.empty(np.minimum(lengths, reach).sum(), np.int64)
     first_outer = np.empty((len(node), fan + 1), np.int64)
@@ -82,9 +85,11 @@ def _outer_circles(
         for rank in range(fan + 1):
             first_outer[query, rank] = found
             if rank < min(fan, first[query + 1] - first[query]):
+                prefetch_latest(histories, middle, lengths, at, reach)
+                own, through = node[query], middle[at]
                 for position in range(max(0, lengths[at] - reach), lengths[at]):
-                    outer[found] = beyond = entry_at(histories, middle[at], position).neighbour
-                    found += (beyond != node[query]) & (beyond != middle[at])
+                    outer[found] = beyond = entry_at(histories, through, position).neighbour
+                    found += (beyond != own) & (beyond != through)
                 at += 1
     return first_outer, outer[:found]
 

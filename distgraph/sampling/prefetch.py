@@ -9,7 +9,8 @@ from numba.extending import intrinsic
 
 from distgraph.store.index import Histories, lookup
 
-AHEAD = 12  # items; about as many misses as a core can wait for at once
+AHEAD = 48  # items, of which many are padding or already in the cache
+_NODES_AHEAD, _MOST_ENTRIES = 6, 32
 
 
 @intrinsic
@@ -31,11 +32,18 @@ def prefetch(typing_context: Any, array: Any, row: Any) -> Any:
 
 
 @lookup
-def prefetch_histories(histories: Histories, node: np.ndarray, at: int) -> None:
-    """Call this for each of `node` in turn, before searching its history."""
-    if at + 2 * AHEAD < len(node):
-        prefetch(histories.offsets, node[at + 2 * AHEAD])
-    if at + AHEAD < len(node) and node[at + AHEAD] >= 0:
-        first, end = histories.offsets[node[at + AHEAD]], histories.offsets[node[at + AHEAD] + 1]
-        for quarter in range(4):
-            prefetch(histories.entries, first + (end - first) * (quarter + 1) // 4 - (quarter == 3))
+def prefetch_entry(histories: Histories, node: int, position: int) -> None:
+    prefetch(histories.entries, histories.offsets[node] + position)
+
+
+@lookup
+def prefetch_latest(
+    histories: Histories, node: np.ndarray, lengths: np.ndarray, at: int, count: int
+) -> None:
+    """Call this for each of `node` in turn, before reading its last `count` of `lengths`."""
+    if at + 2 * _NODES_AHEAD < len(node):
+        prefetch(histories.offsets, node[at + 2 * _NODES_AHEAD])
+        soon = at + _NODES_AHEAD
+        # Two entries share a cache line. The CPU itself follows a longer run.
+        for rank in range(0, min(lengths[soon], count, _MOST_ENTRIES) + 1, 2):
+            prefetch_entry(histories, node[soon], lengths[soon] - 1 - rank)

@@ -3,14 +3,9 @@
 import numpy as np
 from numba import njit
 
-from distgraph.store.index import (
-    RECEIVED,
-    SENT,
-    Histories,
-    direction_of,
-    entry_at,
-    history_length,
-)
+from distgraph.sampling.prefetch import prefetch_latest
+from distgraph.sampling.search import history_lengths
+from distgraph.store.index import RECEIVED, SENT, Histories, direction_of, entry_at
 
 NODE_COUNTS, NODE_AGES = 3, 6
 PAIR_COUNTS, PAIR_AGES = 6, 4
@@ -27,17 +22,20 @@ def node_statistics(
     """
     counts = np.zeros((len(node), NODE_COUNTS), np.int64)
     ages = np.zeros((len(node), NODE_AGES), np.int64)
-    for query in range(len(node)):
-        length = history_length(histories, node[query], time[query])
-        sent = received = sent_age = received_age = 0
+    lengths = history_lengths(histories, node, time)
+    for query, length in enumerate(lengths):
+        prefetch_latest(histories, node, lengths, query, window)
+        sent = received = 0
+        last_sent = last_received = time[query]
         for position in range(max(0, length - window), length):
             entry = entry_at(histories, node[query], position)
-            if direction_of(entry.link) & SENT:
-                sent, sent_age = sent + 1, time[query] - entry.time
-            if direction_of(entry.link) & RECEIVED:
-                received, received_age = received + 1, time[query] - entry.time
-        counts[query] = length, sent, received
-        ages[query, :2] = sent_age, received_age
+            # Written so as to need no branch, which a CPU could not predict.
+            direction, then = direction_of(entry.link), entry.time
+            sends, receives = direction & SENT > 0, direction & RECEIVED > 0
+            sent, last_sent = sent + sends, then if sends else last_sent
+            received, last_received = received + receives, then if receives else last_received
+        counts[query, 0], counts[query, 1], counts[query, 2] = length, sent, received
+        ages[query, 0], ages[query, 1] = time[query] - last_sent, time[query] - last_received
         for column, rank in enumerate((4, 16, 64, min(length, window))):
             if 0 < rank <= min(length, window):
                 entry = entry_at(histories, node[query], length - rank)
@@ -58,9 +56,11 @@ def pair_statistics(
     """
     counts = np.zeros((len(src), PAIR_COUNTS), np.int64)
     ages = np.zeros((len(src), PAIR_AGES), np.int64)
-    for pair in range(len(src)):
-        for side, (node, other) in enumerate(((src[pair], dst[pair]), (dst[pair], src[pair]))):
-            length = history_length(histories, node, time[pair])
+    for side, (nodes, others) in enumerate(((src, dst), (dst, src))):
+        lengths = history_lengths(histories, nodes, time)
+        for pair, length in enumerate(lengths):
+            prefetch_latest(histories, nodes, lengths, pair, window)
+            node, other = nodes[pair], others[pair]
             latest = 0
             for rank in range(1, min(length, window) + 1):
                 entry = entry_at(histories, node, length - rank)

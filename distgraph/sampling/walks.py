@@ -6,12 +6,14 @@ import tempfile
 import numpy as np
 from numba import njit
 
-from distgraph.sampling.neighbours import Links, history_lengths, padding, record
-from distgraph.sampling.prefetch import prefetch
+from distgraph.sampling.neighbours import Links, padding, record
+from distgraph.sampling.prefetch import prefetch, prefetch_entry
 from distgraph.sampling.random import fold, uniform
+from distgraph.sampling.search import history_lengths
 from distgraph.store.index import Histories, degree, entries_before_node, entry_at, lookup
 
 BY_RANK = np.empty(0)  # in place of a decay table
+_TOGETHER = 256  # walks
 
 
 @njit(cache=True, nogil=True)
@@ -30,24 +32,33 @@ def backward_walks(
     depends on its node and time, not on its place among the queries.
     """
     links = padding((len(node), walks, hops))
-    # A root's walks take each hop together, so that their cache misses overlap.
-    at, now, length, position = np.empty((4, walks), np.int64)
-    for query, query_length in enumerate(history_lengths(histories, node, time)):
-        query_key = fold(fold(key, node[query]), time[query])
-        at[:], now[:], length[:] = node[query], time[query], query_length
-        for hop in range(hops if query_length else 0):
-            for walk in range(walks):
-                if length[walk]:
-                    draw = uniform(fold(query_key, walk * hops + hop))
-                    position[walk] = _pick(histories, decay_table, at[walk], length[walk], draw)
-                    prefetch(histories.entries, histories.offsets[at[walk]] + position[walk])
-            for walk in range(walks):
-                if length[walk]:
-                    entry = entry_at(histories, at[walk], position[walk])
-                    record(links, (query, walk, hop), entry, now[walk] - entry.time)
-                    at[walk], now[walk] = entry.neighbour, entry.time
-                    length[walk] = entry.neighbour_history
-                    prefetch(histories.offsets, entry.neighbour)
+    lengths = history_lengths(histories, node, time)
+    # The walks of several roots take each hop together, so that their cache misses overlap.
+    roots = max(1, _TOGETHER // walks)
+    query, walk, at, now, length, position = np.empty((6, roots * walks), np.int64)
+    for start in range(0, len(node), roots):
+        going = 0
+        for root in range(start, min(start + roots, len(node))):
+            prefetch(histories.offsets, node[min(root + roots, len(node) - 1)])
+            for number in range(walks if lengths[root] else 0):
+                query[going], walk[going] = root, number
+                at[going], now[going], length[going] = node[root], time[root], lengths[root]
+                going += 1
+        for hop in range(hops):
+            for one in range(going):
+                query_key = fold(fold(key, node[query[one]]), time[query[one]])
+                draw = uniform(fold(query_key, walk[one] * hops + hop))
+                position[one] = _pick(histories, decay_table, at[one], length[one], draw)
+                prefetch_entry(histories, at[one], position[one])
+            before, going = going, 0
+            for one in range(before):
+                entry = entry_at(histories, at[one], position[one])
+                record(links, (query[one], walk[one], hop), entry, now[one] - entry.time)
+                prefetch(histories.offsets, entry.neighbour)
+                query[going], walk[going] = query[one], walk[one]
+                at[going], now[going] = entry.neighbour, entry.time
+                length[going] = entry.neighbour_history
+                going += entry.neighbour_history > 0  # a dead end is written over
     return links
 
 

@@ -111,8 +111,8 @@ def _span(offsets: np.ndarray, node: int) -> int:
 
 @lookup
 def _entry(offsets: np.ndarray, entries: np.ndarray, tail: Any, node: int, position: int) -> Any:
-    if tail is None:
-        return entries[offsets[node] + position]
+    if tail is None:  # unsigned, which spares the checks for an index that counts from the end
+        return entries[np.uint64(offsets[np.uint64(node)] + position)]
     beyond = position - _span(offsets, node)
     if beyond < 0:
         return entries[offsets[node] + position]

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from distgraph.sampling.anonymise import position_counts
@@ -80,7 +80,8 @@ def test_position_counts_match_a_count_by_hand_under_any_ids():
     assert (position_counts(renamed, np.array([[0, 1]]))[0] == counts).all()
 
 
-@given(st.integers(0, 999), st.integers(1, 6), st.integers(2, 4), st.integers(2, 60))
+@given(st.integers(0, 999), st.integers(1, 6), st.integers(2, 9), st.integers(2, 60))
+@example(0, 255, 9, 1)
 def test_position_counts_match_a_plain_count(seed, walks, length, nodes):
     generator = np.random.default_rng(seed)
     visited = generator.integers(NO_NODE, nodes, (3, walks, length))

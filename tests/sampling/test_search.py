@@ -1,0 +1,44 @@
+"""Kernels work on blocks of queries, so these take several blocks and a part of one."""
+
+import numpy as np
+import pytest
+
+from distgraph.sampling.neighbours import NO_NODE
+from distgraph.sampling.search import entries_before_event, history_lengths
+from distgraph.sampling.walks import BY_RANK, backward_walks
+from graphs import history_of, index_of, random_events
+
+NODES = 40
+EVENTS = [(src, dst * (dst % 3 > 0), time) for src, dst, time in random_events(900, 30, 0, 200)]
+
+
+@pytest.fixture(scope="module")
+def histories():
+    """Node 0 is a hub, and those from 30 on have no event."""
+    return index_of(EVENTS, NODES).histories
+
+
+@pytest.fixture(scope="module")
+def queries():
+    generator = np.random.default_rng(1)
+    return generator.integers(NO_NODE, NODES, 700), generator.integers(202, size=700)
+
+
+def test_searches_side_by_side_match_a_scan(histories, queries):
+    expected = [len(history_of(EVENTS, node, time)) for node, time in zip(*queries, strict=True)]
+    assert history_lengths(histories, *queries).tolist() == expected
+
+
+@pytest.mark.parametrize("stop", [0, 1, 433, len(EVENTS)])
+def test_a_search_by_event_can_end_within_an_instant(histories, queries, stop):
+    expected = [sum(node in event[:2] for event in EVENTS[:stop]) for node in queries[0]]
+    assert entries_before_event(histories, queries[0], stop).tolist() == expected
+
+
+@pytest.mark.parametrize("walks", [1, 7, 255])
+def test_a_root_walks_among_many_as_it_does_alone(histories, queries, walks):
+    def walks_from(node, time):
+        return np.stack(backward_walks(histories, BY_RANK, node, time, 5, walks, 3))
+
+    alone = [walks_from(*np.array([[node], [time]])) for node, time in zip(*queries, strict=True)]
+    assert (walks_from(*queries) == np.concatenate(alone, axis=1)).all()
