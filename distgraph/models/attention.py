@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from distgraph.models.attention_in_place import AttendInPlace
-from distgraph.models.layers import Lookup
+from distgraph.models.layers import Lookup, joined
 
 
 class Attention(nn.Module):
@@ -30,7 +30,7 @@ class Attention(nn.Module):
             pooled = AttendInPlace.apply(query, own.row, keys, real)
         else:
             query = query if own.row is None else query.index_select(1, own.row)
-            pooled = attend(query, _joined(keys), real)
+            pooled = attend(query, joined(keys), real)
         return (pooled @ self.value).transpose(0, 1).flatten(1)
 
 
@@ -52,9 +52,5 @@ class Sum(nn.Module):
         self.value = nn.Linear(key_width, width, bias=False)
 
     def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
-        joined = _joined(keys)
-        return self.value((real[:, None].to(joined.dtype) @ joined).squeeze(1)).relu()
-
-
-def _joined(keys: list[Lookup]) -> Tensor:
-    return torch.cat([part.values() for part in keys], dim=-1)
+        whole = joined(keys)
+        return self.value((real[:, None].to(whole.dtype) @ whole).squeeze(1)).relu()

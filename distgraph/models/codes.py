@@ -1,12 +1,13 @@
 """Turns ages, edges and statistics into vectors."""
 
 import math
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
 
 from distgraph.config.model import NefOptions
-from distgraph.models.layers import Lookup
+from distgraph.models.layers import Lookup, joined
 from distgraph.sampling.overlap import CIRCLE_SIZES, OVERLAP_AGES, OVERLAP_COUNTS
 from distgraph.sampling.plan import Edges, Statistics
 from distgraph.sampling.scales import Scales
@@ -71,13 +72,40 @@ TimeCode = ThresholdCode | FourierCode
 TIME_CODES: dict[str, type[TimeCode]] = {"thresholds": ThresholdCode, "fourier": FourierCode}
 
 
-def edge_features(edges: Edges[Tensor], one_hot_width: int) -> Tensor:
-    """Return direction, scaled numbers and one-hot categories, side by side."""
-    if not edges.categories.shape[-1]:
-        return edges.values
-    one_hot = edges.values.new_zeros(*edges.real.shape, 1 + one_hot_width)
-    one_hot.scatter_(-1, edges.categories.long(), 1.0)
-    return torch.cat([edges.values, one_hot[..., 1:]], dim=-1)
+class EdgeCode(nn.Module):
+    """Direction, scaled numbers and one-hot categories, side by side."""
+
+    MOST_PARTS = 4  # attention's kernels grow with each
+    one_hots: Tensor
+    columns_before: Tensor
+
+    def __init__(self, scales: Scales) -> None:
+        super().__init__()
+        self._widths = [len(known) for known in scales.vocabularies]
+        one_hots = torch.eye(1 + max(self._widths, default=0))[:, 1:]  # the first is a blank's
+        before = torch.tensor([0, *accumulate(self._widths)][:-1], dtype=torch.int32)
+        self.register_buffer("one_hots", one_hots, persistent=False)
+        self.register_buffer("columns_before", before, persistent=False)
+
+    def forward(self, edges: Edges[Tensor]) -> Tensor:
+        parts = self._parts(edges)
+        return joined(parts) if len(parts) > 1 else edges.values
+
+    def lookups(self, edges: Edges[Tensor]) -> list[Lookup]:
+        """Return the same in parts, so that one-hot rows need not be copied out."""
+        parts = self._parts(edges)
+        return parts if len(parts) <= self.MOST_PARTS else [Lookup(joined(parts))]
+
+    def _parts(self, edges: Edges[Tensor]) -> list[Lookup]:
+        parts = [Lookup(edges.values)]
+        if edges.categories.shape[-1]:  # bare edges have none
+            rows = (edges.categories - self.columns_before).clamp_(min=0).unbind(-1)
+            parts += [
+                Lookup(self.one_hots[:, :width], row)
+                for width, row in zip(self._widths, rows, strict=True)
+                if width
+            ]
+        return parts
 
 
 class StatisticsCode(nn.Module):

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
 from distgraph.models.attention import Attention, Sum
-from distgraph.models.codes import TIME_CODES, LogAge, TimeCode, edge_features, node_code
+from distgraph.models.codes import TIME_CODES, EdgeCode, LogAge, TimeCode, node_code
 from distgraph.models.layers import Lookup, gather
 from distgraph.sampling.plan import Queries
 from distgraph.sampling.scales import Scales
@@ -14,7 +14,7 @@ class Embedder(nn.Module):
     def __init__(self, options: ModelOptions, scales: Scales) -> None:
         super().__init__()
         width, hops = options.width, options.neighbour_hops
-        self.one_hot_width = scales.one_hot_width
+        self.edge_code = EdgeCode(scales)
         self.of_node_features = nn.Linear(scales.node_width, width) if scales.node_width else None
         self.statistics_code = self.of_statistics = self.drift = None
         if options.statistics:
@@ -58,7 +58,7 @@ class Embedder(nn.Module):
                 if embeddings is None
                 else Lookup(embeddings.unflatten(0, hop.row.shape)),
                 self.time_code.lookup(hop.edges.age),
-                Lookup(edge_features(hop.edges, self.one_hot_width)),
+                *self.edge_code.lookups(hop.edges),
             ]
             keys += [Lookup(nef)] if nef is not None and depth == 0 else []
             nodes = Lookup(current, hops[depth - 1].row.flatten()) if depth else own

@@ -3,6 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -39,6 +40,10 @@ class Lookup(NamedTuple):
         if self.row is None or len(self.table) < self.row.numel():
             return self
         return Lookup(self.values())
+
+
+def joined(parts: list[Lookup]) -> Tensor:
+    return torch.cat([part.values() for part in parts], dim=-1)
 
 
 def link_loss(logits: Tensor, pairs: Pairs[Tensor]) -> Tensor:

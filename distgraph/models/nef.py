@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
-from distgraph.models.codes import LogAge, edge_features, walk_feature_widths
+from distgraph.models.codes import EdgeCode, LogAge, walk_feature_widths
 from distgraph.models.layers import gather
 from distgraph.models.position_encoders import LstmEncoder, MeanEncoder
 from distgraph.sampling.plan import SlotWalks, Walks
@@ -54,13 +54,13 @@ class WholeWalkEncoder(nn.Module):
         nef = options.nef
         edge_width, node_width = walk_feature_widths(nef, scales)
         positions = nef.hops + 1
-        self.one_hot_width = scales.one_hot_width
+        self.edge_code = EdgeCode(scales)
         self.log_age = LogAge(scales)
         self.of_counts = nn.Linear(2 * positions**2, nef.width, bias=False)
         self.of_hops = nn.Linear(nef.hops * (1 + edge_width) + positions * node_width, nef.width)
 
     def forward(self, walks: Walks[Tensor]) -> Tensor:
-        edges = edge_features(walks.hops, self.one_hot_width).flatten(2)
+        edges = self.edge_code(walks.hops).flatten(2)
         hops = torch.cat([self.log_age(walks.hops.age), edges, walks.node_features.flatten(2)], -1)
         # A first visit says more than a tenth, so counts saturate.
         counts = walks.counts.flatten(3).float().add_(1).reciprocal_()

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
-from distgraph.models.codes import TIME_CODES, edge_features, walk_feature_widths
+from distgraph.models.codes import TIME_CODES, EdgeCode, walk_feature_widths
 from distgraph.models.layers import gather, mlp
 from distgraph.sampling.plan import Edges, Walks
 from distgraph.sampling.scales import Scales
@@ -19,14 +19,14 @@ class PositionEncoder(nn.Module):
     def __init__(self, options: ModelOptions, scales: Scales) -> None:
         super().__init__()
         nef = options.nef
-        self.one_hot_width, self.width = scales.one_hot_width, nef.width
+        self.edge_code, self.width = EdgeCode(scales), nef.width
         self.of_counts = mlp(nef.hops + 1, nef.width, nef.width)
         self.time_code = TIME_CODES[options.time_code](options.time_width, scales)
         self.inputs = nef.width + options.time_width + sum(walk_feature_widths(nef, scales))
 
     def attributes(self, hops: Edges[Tensor], node_features: Tensor) -> list[Tensor]:
         """The root stands at position 0, and no edge leads to it."""
-        edges = F.pad(edge_features(hops, self.one_hot_width), (0, 0, 1, 0))
+        edges = F.pad(self.edge_code(hops), (0, 0, 1, 0))
         return [self.time_code(F.pad(hops.age, (1, 0))), edges, node_features]
 
     def anonymous_codes(self, counts: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
 from distgraph.models.base import Output, SnapshotModel
-from distgraph.models.codes import ThresholdCode, edge_features, node_code, pair_code
+from distgraph.models.codes import EdgeCode, ThresholdCode, node_code, pair_code
 from distgraph.models.convolutions import EdgeCodes, NamedConv, ResidualEdgeConv
 from distgraph.models.layers import BatchNorm, gather
 from distgraph.models.retrieval import Retrieval
@@ -93,7 +93,7 @@ class EdgeEncoder(nn.Module):
 
     def __init__(self, options: ModelOptions, scales: Scales) -> None:
         super().__init__()
-        self.one_hot_width, self.raw = scales.one_hot_width, options.roland.raw_edges
+        self.edge_code, self.raw = EdgeCode(scales), options.roland.raw_edges
         if self.raw:
             self.width = options.time_width
             # One column for the time stands in place of two for the direction.
@@ -104,7 +104,7 @@ class EdgeEncoder(nn.Module):
             self.age_code = ThresholdCode(options.time_width, scales)
 
     def forward(self, block: Block[Tensor]) -> EdgeCodes:
-        codes = edge_features(block.edges, self.one_hot_width)
+        codes = self.edge_code(block.edges)
         if self.raw:
             codes = self.widen(codes)
         else:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
-from distgraph.models.codes import TIME_CODES, edge_features
+from distgraph.models.codes import TIME_CODES, EdgeCode
 from distgraph.models.layers import masked_mean, mlp
 from distgraph.sampling.plan import Messages
 from distgraph.sampling.scales import Scales
@@ -24,7 +24,7 @@ class Updater(nn.Module):
     def __init__(self, options: ModelOptions, scales: Scales) -> None:
         super().__init__()
         width, nef = options.width, options.nef
-        self.width, self.one_hot_width = width, scales.one_hot_width
+        self.width, self.edge_code = width, EdgeCode(scales)
         self.current_width = 2 * width if options.updater == "lstm" else width
         self.pending_width = self.current_width + width + nef.width * nef.reused_in_messages
 
@@ -50,7 +50,7 @@ class Updater(nn.Module):
         state = previous[:, : self.width]
 
         edges = messages.edges
-        of_events = [self.time_code(edges.age), edge_features(edges, self.one_hot_width)]
+        of_events = [self.time_code(edges.age), self.edge_code(edges)]
         of_events += [] if nef is None else [nef]
         aggregated = masked_mean(torch.cat(of_events, dim=-1), edges.real)
         message = self.message(torch.cat([state, kept, aggregated], dim=1))
