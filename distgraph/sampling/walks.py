@@ -32,50 +32,80 @@ def backward_walks(
     depends on its node and time, not on its place among the queries.
     """
     links = padding((len(node), walks, hops))
+    flat = Links(links.neighbour.ravel(), links.link.ravel(), links.age.ravel())
     lengths = history_lengths(histories, node, time)
     # The walks of several roots take each hop together, so that their cache misses overlap.
     roots = max(1, _TOGETHER // walks)
-    query, walk, at, now, length, position = np.empty((6, roots * walks), np.int64)
+    # Of each walk that goes on. Its slot is that of its next hop, among these roots' links.
+    slot, at, now, length, position = np.empty((5, roots * walks), np.int64)
+    draws, draw = np.empty(roots * walks * hops), np.empty(roots * walks)
     for start in range(0, len(node), roots):
         going = 0
         for root in range(start, min(start + roots, len(node))):
             prefetch(histories.offsets, node[min(root + roots, len(node) - 1)])
-            for number in range(walks if lengths[root] else 0):
-                query[going], walk[going] = root, number
-                at[going], now[going], length[going] = node[root], time[root], lengths[root]
-                going += 1
-        for hop in range(hops):
+            if not lengths[root]:
+                continue
+            first, own_key = (root - start) * walks * hops, fold(fold(key, node[root]), time[root])
+            for number in range(walks * hops):
+                draws[np.uint64(first + number)] = uniform(fold(own_key, number))
+            for walk in range(walks):
+                new = np.uint64(going + walk)
+                slot[new], at[new], now[new] = first + walk * hops, node[root], time[root]
+                length[new] = lengths[root]
+            going += walks
+        for _ in range(hops):
             for one in range(going):
-                query_key = fold(fold(key, node[query[one]]), time[query[one]])
-                draw = uniform(fold(query_key, walk[one] * hops + hop))
-                position[one] = _pick(histories, decay_table, at[one], length[one], draw)
+                draw[one] = draws[np.uint64(slot[one])]
+            if len(decay_table):
+                _pick_by_decay(histories, decay_table, at, length[:going], draw, position)
+            else:
+                _pick_by_rank(length[:going], draw, position)
+            for one in range(going):
                 prefetch_entry(histories, at[one], position[one])
             before, going = going, 0
             for one in range(before):
-                entry = entry_at(histories, at[one], position[one])
-                record(links, (query[one], walk[one], hop), entry, now[one] - entry.time)
+                entry, kept = entry_at(histories, at[one], position[one]), np.uint64(going)
+                place = np.uint64(start * walks * hops + slot[one])
+                record(flat, (place,), entry, now[one] - entry.time)
                 prefetch(histories.offsets, entry.neighbour)
-                query[going], walk[going] = query[one], walk[one]
-                at[going], now[going] = entry.neighbour, entry.time
-                length[going] = entry.neighbour_history
+                slot[kept], at[kept], now[kept] = slot[one] + 1, entry.neighbour, entry.time
+                length[kept] = entry.neighbour_history
                 going += entry.neighbour_history > 0  # a dead end is written over
     return links
 
 
 @lookup
-def _pick(
-    histories: Histories, decay_table: np.ndarray, node: int, length: int, draw: float
-) -> int:
-    if not len(decay_table):
-        # The r-th latest entry has weight log(1 + 1/r), which needs no time scale.
-        return length - min(int(math.exp(draw * math.log(length + 1))), length)
-    low = first = entries_before_node(histories, node)
-    target = decay_table[first + length - 1] + math.log(1 - draw)
-    while length > 1:  # a search without branches, which a CPU could not predict
-        half = length >> 1
-        low += half * (decay_table[low + half - 1] < target)
-        length -= half
-    return low - first
+def _pick_by_rank(length: np.ndarray, draw: np.ndarray, position: np.ndarray) -> None:
+    """The r-th latest entry has weight log(1 + 1/r), which needs no time scale."""
+    for one, entries in enumerate(length):
+        position[one] = entries - min(int(math.exp(draw[one] * math.log(entries + 1))), entries)
+
+
+@njit(cache=True, nogil=True)
+def _pick_by_decay(
+    histories: Histories,
+    decay_table: np.ndarray,
+    node: np.ndarray,
+    length: np.ndarray,
+    draw: np.ndarray,
+    position: np.ndarray,
+) -> None:
+    """Binary searches in step, without the branches that a CPU could not predict."""
+    low, last = np.empty(len(length), np.uint64), np.empty(len(length), np.uint64)
+    target, longest = np.empty(len(length)), 1
+    for one, entries in enumerate(length):
+        first, longest = entries_before_node(histories, node[one]), max(longest, entries)
+        low[one], last[one] = first, first + entries - 1
+        target[one] = math.log(1 - draw[one])
+    for one in range(len(length)):
+        target[one] += decay_table[last[one]]
+    for bit in range(int(math.log2(longest)), -1, -1):
+        reach = np.uint64((1 << bit) - 1)
+        for one in range(len(length)):
+            probe = min(low[one] + reach, last[one])  # the last is never below the target
+            low[one] = probe + np.uint64(1) if decay_table[probe] < target[one] else low[one]
+    for one, entries in enumerate(length):
+        position[one] = entries - 1 - np.int64(last[one] - low[one])
 
 
 def decay_table(histories: Histories, decay_per_tick: float) -> np.ndarray:
