@@ -10,14 +10,19 @@ from contextlib import contextmanager
 # By default glibc hands a step's memory back, and the next one loses a quarter of its time to page
 # faults. Each has its number in `mallopt`, and bytes.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": (-1, 512 << 20), "MALLOC_MMAP_THRESHOLD_": (-3, 128 << 20)}
+# Before 2.35 it refuses a higher threshold, and would then map every tensor anew.
+_OLD_MALLOC = _MALLOC | {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20)}
 
 
 def tune_torch() -> dict[str, str]:
     """Set what the user has not, before torch is imported. Returns the settings, for workers."""
-    settings = {name: str(size) for name, (_, size) in _MALLOC.items()}
-    for name, (number, size) in _MALLOC.items():
-        if name not in os.environ and platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).mallopt(number, size)
+    settings, (library, version) = {}, platform.libc_ver()
+    if library == "glibc":
+        is_old = [int(number) for number in version.split(".")] < [2, 35]
+        for name, (number, size) in (_OLD_MALLOC if is_old else _MALLOC).items():
+            settings[name] = str(size)
+            if name not in os.environ:
+                ctypes.CDLL(None).mallopt(number, size)
     # By default a thread spins for milliseconds on one that has lost its core, which makes training
     # ten times slower beside other work. A short wait costs little on an idle machine.
     policy = os.environ.get("OMP_WAIT_POLICY")

@@ -18,6 +18,8 @@ from torch import Tensor
 
 _Run = tuple[int, int]  # of bytes
 
+_LONGEST_POLL = 2_000_000  # seconds; the system counts milliseconds in 32 bits
+
 
 class _Outbox:
     """A file in memory that one trainer writes. It has no path, so no crash leaves it behind."""
@@ -82,7 +84,7 @@ class Mailboxes:
     def _heard(self, peer: int) -> _Run:
         """Fails with a RuntimeError, as Gloo does."""
         try:
-            if self._from[peer].poll(self._seconds):
+            if self._from[peer].poll(min(self._seconds, _LONGEST_POLL)):
                 return self._from[peer].recv()
         except EOFError:
             raise RuntimeError(f"Trainer {peer} has ended.") from None

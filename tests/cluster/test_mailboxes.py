@@ -40,7 +40,7 @@ def trainer(rank, root):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{root}/meeting", rank=rank, world_size=TRAINERS)
     gloo = Group(torch.device("cpu"), rank, TRAINERS, TRAINERS)
-    group = replace(gloo, mailboxes=Mailboxes.joined(60))
+    group = replace(gloo, mailboxes=Mailboxes.joined(10**9))
     seen = {"gloo": exchanges(gloo), "shared": exchanges(group)}
     seen["sum"] = group.sum_(torch.rand(1000, generator=torch.Generator().manual_seed(rank)))
 
