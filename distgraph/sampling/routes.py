@@ -23,6 +23,8 @@ def owner_order(nodes: np.ndarray, trainers: int) -> np.ndarray:
 def distinct_by_owner(nodes: np.ndarray, trainers: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct nodes, grouped by owner, and each given node's place among them."""
     first, place = distinct(nodes, nodes)
+    if trainers == 1:
+        return nodes[first], place
     order = owner_order(nodes[first], trainers)
     new_place = np.empty(len(order), np.int32)
     new_place[order] = np.arange(len(order))
@@ -32,6 +34,8 @@ def distinct_by_owner(nodes: np.ndarray, trainers: int) -> tuple[np.ndarray, np.
 def routes(nodes: Sequence[np.ndarray]) -> list[Route[np.ndarray]]:
     """Route each trainer's `nodes`, already grouped by owner, to or from their owners."""
     trainers = len(nodes)
+    if trainers == 1:
+        return [Route(nodes[0], [len(nodes[0])], [len(nodes[0])])]
     traffic = np.array([np.bincount(wanted % trainers, minlength=trainers) for wanted in nodes])
     rows = at_owners(nodes, [wanted // trainers for wanted in nodes])
     return [
@@ -42,6 +46,8 @@ def routes(nodes: Sequence[np.ndarray]) -> list[Route[np.ndarray]]:
 
 def at_owners(nodes: Sequence[np.ndarray], values: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Regroup each trainer's values, one a node, in the order in which the owners meet them."""
+    if len(nodes) == 1:
+        return list(values)
     trainers, all_nodes = len(nodes), np.concatenate(nodes)
     ends = np.bincount(all_nodes % trainers, minlength=trainers).cumsum()
     return np.split(np.concatenate(values)[owner_order(all_nodes, trainers)], ends[:-1])
