@@ -26,7 +26,7 @@ from distgraph.config.compose import compose, validate
 from distgraph.config.ignored import refuse_ignored
 from distgraph.config.ingest import IngestConfig
 from distgraph.config.report import ReportConfig
-from distgraph.config.run import RunConfig, new_run_name
+from distgraph.config.run import ClusterOptions, RunConfig, new_run_name
 from distgraph.config.sweep import variations
 from distgraph.config.use import (
     ClassifyConfig,
@@ -56,9 +56,10 @@ def ingest(
     """Turn CSV or Parquet events into a store. Returns its manifest, or a dry run's estimate."""
     given, tables = _gathered(options, more)
     config = compose(IngestConfig, "ingest", given, config_dir)
-    from distgraph.store.ingest import ingest as run
-    from distgraph.store.preview import preview
-    from distgraph.store.spooling import spooled
+    with quick_imports():
+        from distgraph.store.ingest import ingest as run
+        from distgraph.store.preview import preview
+        from distgraph.store.spooling import spooled
 
     with _progress(quiet) as progress, spooled(config.data, tables, config.store, progress) as data:
         if config.dry_run:
@@ -84,17 +85,16 @@ def train(
         for varied in variations(given, multirun, config_dir)
     ]
     refuse_ignored(given | runs[0][0], [config for _, config in runs])
-    tune_torch()
-    with quick_imports():
-        from distgraph.jobs.sweep import sweep
-        from distgraph.jobs.train import train as run
-        from distgraph.store.spooling import spooled
-
     first = runs[0][1]
-    with (
-        _progress(quiet) as progress,
-        spooled(first.data, tables, first.store or first.out, progress) as data,
-    ):
+    with ExitStack() as stack:
+        with quick_imports():
+            stack.enter_context(_made_ready(first.cluster))
+            from distgraph.jobs.sweep import sweep
+            from distgraph.jobs.train import train as run
+            from distgraph.store.spooling import spooled
+
+        progress = stack.enter_context(_progress(quiet))
+        data = stack.enter_context(spooled(first.data, tables, first.store or first.out, progress))
         if data != first.data:
             runs = [(varied, config.model_copy(update={"data": data})) for varied, config in runs]
         varied, config = runs[0]
@@ -172,8 +172,8 @@ def _use(
             write_table(table, given[key], key)
         config = validate(schema, given)
         progress = stack.enter_context(_progress(quiet))
-        tune_torch()
         with quick_imports():
+            stack.enter_context(_made_ready(config.cluster))
             run = pkgutil.resolve_name(f"distgraph.jobs.{job}")
         if isinstance(config, EvaluateConfig | UpdateConfig):
             from distgraph.store.spooling import spooled
@@ -181,6 +181,16 @@ def _use(
             data = stack.enter_context(spooled(config.data, tables, config.run, progress))
             config = config.model_copy(update={"data": data})
         return dict(run(config, progress))
+
+
+def _made_ready(cluster: ClusterOptions) -> AbstractContextManager[None]:
+    """Comes before torch is imported."""
+    tune_torch()
+    if cluster.name == "local":
+        return nullcontext()
+    from distgraph.cluster.ray_standby import standing_by
+
+    return standing_by(cluster)
 
 
 def _is_path(value: Any) -> bool:

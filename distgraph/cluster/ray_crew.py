@@ -1,17 +1,33 @@
-"""What the driver tells the trainers."""
+"""What the driver tells Ray Train, and the trainers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from distgraph.config.run import RunConfig
+if TYPE_CHECKING:
+    from distgraph.config.run import RunConfig
+    from distgraph.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Order:
+    """Plain values, so that the processes between driver and trainers import nothing for them."""
+
+    trainers: int
+    resources: dict[str, float]  # for each
+    gpus: bool
+    restarts: int
+    one_node: bool  # and the cluster will get no more
+    scratch: str
+    conductor: Any
+    crew: Any  # a reference to it
 
 
 @dataclass(frozen=True)
 class Crew:
-    config: RunConfig
+    config: "RunConfig"
     gpus: bool
-    folder: Any  # a reference, so that the processes in between import nothing for it
-    job: Any  # likewise, to the pickled programme and task
+    folder: "RunFolder"
+    job: Any  # a reference to the pickled programme and task
     course: list[Any]  # likewise; Ray fetches an argument for each call, unless it is in a list
     samplers: list[Any]
     conductor: Any

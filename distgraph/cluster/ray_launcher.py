@@ -6,17 +6,16 @@ from typing import Any
 
 import ray
 from ray import cloudpickle
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from distgraph.cluster.launchers import Task
-from distgraph.cluster.ray_crew import Crew
-from distgraph.cluster.ray_relay import Conductor
-from distgraph.cluster.ray_resources import allot
+from distgraph.cluster.ray_crew import Crew, Order
+from distgraph.cluster.ray_resources import Allotment, allot
 from distgraph.cluster.ray_sampler import SamplerActor
 from distgraph.cluster.ray_session import ray_session
+from distgraph.cluster.ray_standby import take_conductor
 from distgraph.cluster.ray_watch import Watch
 from distgraph.cluster.signals import stop_requests
-from distgraph.config.run import RunConfig
+from distgraph.config.run import ClusterOptions, RunConfig
 from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.programme import Programme
 from distgraph.progress import Progress
@@ -37,37 +36,42 @@ def launch(
     cluster, scratch = config.cluster, f"{_SCRATCH}-{uuid.uuid4().hex}"
     # Ray sets a handler of its own for SIGTERM when it connects, so ours comes after.
     with ray_session(cluster), stop_requests(saves) as stopping, ExitStack() as ending:
-
-        def start(kind: type, options: dict[str, Any], *arguments: Any) -> Any:
-            actor: Any = ray.remote(**options)(kind).remote(*arguments)
-            ending.callback(ray.kill, actor)
-            return actor
-
         allotment = allot(cluster)
         progress.say(
             f"Starting {cluster.trainers} {'GPU' if allotment.gpus else 'CPU'} trainer(s) and "
             f"{cluster.sampler_count} sampler(s) on Ray"
         )
         ending.callback(folder.remove, scratch)
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        conductor = start(Conductor, {"num_cpus": 0, "scheduling_strategy": here})
-        resources = dict(allotment.sampler)
-        options = {"num_cpus": resources.pop("CPU"), "resources": resources}
-        options |= {"max_restarts": _SAMPLER_RESTARTS, "max_task_retries": _CHUNK_RETRIES}
-        course = ray.put(cloudpickle.dumps(programme.course))
-        samplers = [
-            start(SamplerActor, options, cluster.trainers) for _ in range(cluster.sampler_count)
-        ]
-        for sampler in samplers:
-            sampler.prepare.remote([course])
-        crew = Crew(
-            config,
-            allotment.gpus,
-            ray.put(folder),
-            ray.put(cloudpickle.dumps((programme, task))),
-            [course],
-            samplers,
-            conductor,
+        course, job = (
+            ray.put(cloudpickle.dumps(one)) for one in (programme.course, (programme, task))
         )
-        ray.get(conductor.start.remote(crew, allotment.trainer, folder / scratch))
-        return Watch(cluster, allotment, samplers, progress).until_done(conductor, stopping)
+        conductor, samplers = take_conductor(), _samplers(cluster, allotment)
+        for sampler in samplers:
+            ending.callback(ray.kill, sampler)
+            sampler.prepare.remote([course])
+        crew = Crew(config, allotment.gpus, folder, job, [course], samplers, conductor)
+        watch = Watch(crew, allotment, progress)
+        ending.callback(watch.dismiss)
+        order = Order(
+            trainers=cluster.trainers,
+            resources=allotment.trainer,
+            gpus=allotment.gpus,
+            restarts=cluster.restarts,
+            one_node=cluster.placement != "resources" and len(ray.nodes()) == 1,
+            scratch=folder / scratch,
+            conductor=conductor,
+            crew=ray.put(crew),
+        )
+        ray.get(conductor.start.remote(order))
+        return watch.until_done(stopping)
+
+
+def _samplers(cluster: ClusterOptions, allotment: Allotment) -> list[Any]:
+    resources = dict(allotment.sampler)
+    kind: Any = ray.remote(
+        num_cpus=resources.pop("CPU"),
+        resources=resources,
+        max_restarts=_SAMPLER_RESTARTS,
+        max_task_retries=_CHUNK_RETRIES,
+    )(SamplerActor)
+    return [kind.remote(cluster.trainers) for _ in range(cluster.sampler_count)]

@@ -4,10 +4,12 @@ import os
 import socket
 import threading
 import time
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ray
 
+from distgraph.cluster.ray_crew import Order
 from distgraph.cluster.tuning import quick_imports
 from distgraph.progress import Progress
 
@@ -24,7 +26,6 @@ class Pulse(NamedTuple):
     rank: int
     place: str
     exchanges: int  # those that it has entered: whoever is waited for has entered fewer
-    actor: Any
 
 
 class Conductor:
@@ -33,20 +34,19 @@ class Conductor:
     def __init__(self) -> None:
         self._letters: list[tuple[str, Any]] = []
         self._stopping = False
+        # A handle in the driver's hands would make it import Ray Train, which takes a second.
+        self._trainers: dict[int, Any] = {}
+        self._orders: SimpleQueue[Order] = SimpleQueue()
+        threading.Thread(target=self._conduct, daemon=True).start()
 
-    def start(self, *arguments: Any) -> None:
-        """Takes those of `train_with_ray`, which the driver need not spend a second importing."""
+    def start(self, order: Order) -> None:
+        self._orders.put(order)
 
-        def run() -> None:
-            try:
-                with quick_imports():
-                    from distgraph.cluster.ray_train import train_with_ray
+    def enlist(self, rank: int, trainer: Any) -> None:
+        self._trainers[rank] = trainer
 
-                train_with_ray(*arguments)
-            except Exception as error:
-                self.post("failure", str(error))
-
-        threading.Thread(target=run, daemon=True).start()
+    def end(self, rank: int) -> None:
+        ray.kill(self._trainers[rank])
 
     def post(self, kind: str, content: Any) -> bool:
         """Return whether the user wants the run to stop."""
@@ -57,13 +57,24 @@ class Conductor:
         letters, self._letters, self._stopping = self._letters, [], stopping
         return letters
 
+    def _conduct(self) -> None:
+        try:
+            with quick_imports():
+                from distgraph.cluster.ray_train import start_coordinator, train_with_ray
+
+            start_coordinator()
+            train_with_ray(self._orders.get())
+        except Exception as error:
+            self.post("failure", str(error))
+
 
 class Relay(Progress):
     """A trainer's line to the conductor. Only the leader's progress is passed on."""
 
     def __init__(self, conductor: Any, group: "Group") -> None:
         self._conductor, self._group, self._posted = conductor, group, 0.0
-        self._actor, self.stopping = ray.get_runtime_context().current_actor, False
+        self.stopping = False
+        conductor.enlist.remote(group.rank, ray.get_runtime_context().current_actor)
         threading.Thread(target=self._beat, daemon=True).start()
 
     def advance(self, task: str, done: int, total: int) -> None:
@@ -82,5 +93,5 @@ class Relay(Progress):
     def _beat(self) -> None:
         group, place = self._group, f"process {os.getpid()} on {socket.gethostname()}"
         while True:
-            self.post("pulse", Pulse(group.rank, place, group.exchanges, self._actor))
+            self.post("pulse", Pulse(group.rank, place, group.exchanges))
             time.sleep(_SECONDS_BETWEEN_PULSES)

@@ -6,9 +6,9 @@ from typing import Any
 
 import ray
 
+from distgraph.cluster.ray_crew import Crew
 from distgraph.cluster.ray_relay import SILENT_SECONDS, Pulse
 from distgraph.cluster.ray_resources import Allotment
-from distgraph.config.run import ClusterOptions
 from distgraph.errors import DistgraphError, Stopped
 from distgraph.evaluation.metrics import Metrics
 from distgraph.progress import Progress
@@ -18,20 +18,20 @@ _START_SECONDS = 180  # for a process to import torch, once it has its resources
 
 
 class Watch:
-    def __init__(
-        self, cluster: ClusterOptions, allotment: Allotment, samplers: list[Any], progress: Progress
-    ) -> None:
-        self._cluster, self._allotment, self._samplers = cluster, allotment, samplers
+    def __init__(self, crew: Crew, allotment: Allotment, progress: Progress) -> None:
+        self._cluster, self._allotment = crew.config.cluster, allotment
+        self._conductor, self._samplers = crew.conductor, crew.samplers
         self._progress, self._restarts = progress, 0
         self._pulses: dict[int, Pulse] = {}
         self._heard: dict[int, float] = {}
         self._replaced: dict[int, float] = {}
         self._gone: set[str] = set()  # the places of trainers before a restart
         self._moved = time.monotonic()  # when the trainers last got on, or began to start
+        self._reservation: Any = None  # Ray Train itself gives up those before a restart
 
-    def until_done(self, conductor: Any, stopping: Callable[[], bool]) -> Metrics:
+    def until_done(self, stopping: Callable[[], bool]) -> Metrics:
         while True:
-            for kind, content in ray.get(conductor.collect.remote(stopping())):
+            for kind, content in ray.get(self._conductor.collect.remote(stopping())):
                 if kind == "result":
                     return dict(content)
                 self._read(kind, content)
@@ -42,6 +42,12 @@ class Watch:
             else:
                 self._check_starting()
             time.sleep(_POLL_SECONDS)
+
+    def dismiss(self) -> None:
+        """End the trainers. Ray would keep their resources reserved until the driver leaves."""
+        ray.kill(self._conductor)
+        if self._reservation:
+            ray.util.remove_placement_group(self._reservation)
 
     def _read(self, kind: str, content: Any) -> None:
         match kind:
@@ -54,6 +60,8 @@ class Watch:
                 if before is None or before.exchanges != content.exchanges:
                     self._moved = now
                 self._pulses[content.rank], self._heard[content.rank] = content, now
+            case "placed":
+                self._reservation = content
             case "lost":
                 self._note_loss(content)
             case "hung sampler":
@@ -94,7 +102,7 @@ class Watch:
         late = [last] if waited_for and now > self._moved + 1.5 * seconds else []
         for pulse in self._silent(seconds) or late:
             self._progress.say(f"{self._name(pulse.rank)} has hung for {seconds} s. Ending it.")
-            ray.kill(pulse.actor)
+            self._conductor.end.remote(pulse.rank)
             self._moved, self._heard = now, dict.fromkeys(self._heard, now)
 
     def _check_starting(self) -> None:

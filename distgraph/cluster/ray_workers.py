@@ -32,9 +32,10 @@ def work(crew: Crew) -> None:
     group = _joined_group(crew)
     relay = Relay(crew.conductor, group)
     try:
-        if not (folder := ray.get(crew.folder)).has(ORIGIN):
+        if not crew.folder.has(ORIGIN):
             raise DistgraphError(
-                f"Trainer {group.rank} cannot see {folder}. Set out to a shared folder or a URL."
+                f"Trainer {group.rank} cannot see {crew.folder}. Set out to a shared folder or a "
+                "URL."
             )
         programme, task = unpacked(ray.get(crew.job), f"Trainer {group.rank}")
         share = programme.course.sampling_share

@@ -43,6 +43,9 @@ def quick_imports() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            gc.freeze()  # and back: they then count as old, without having been searched twice
+            gc.unfreeze()
         if collecting:
             gc.enable()
 

@@ -23,8 +23,7 @@ def variations(
     line. An axis is a key with values in Hydra's sweep syntax, or a name with a list of option
     sets. An option on the command line is not varied.
     """
-    axes = compose_files("train", _experiment_of(options), config_dir).get("sweep", {})
-    steps = [_option_sets(key, values) for key, values in axes.items()]
+    steps = [_option_sets(key, values) for key, values in _axes(options, config_dir).items()]
     steps = [
         [{k: v for k, v in step.items() if k not in options} for step in axis] for axis in steps
     ]
@@ -37,8 +36,11 @@ def variations(
     return [run for at, run in enumerate(runs) if run not in runs[:at]]
 
 
-def _experiment_of(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {"experiment": options["experiment"]} if "experiment" in options else {}
+def _axes(options: Mapping[str, Any], config_dir: str | None) -> dict[str, Any]:
+    if "experiment" not in options:
+        return {}
+    tree = compose_files("train", {"experiment": options["experiment"]}, config_dir)
+    return dict(tree.get("sweep", {}))
 
 
 def _may_sweep(key: str, value: Any) -> bool:

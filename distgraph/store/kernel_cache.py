@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from numba.core import caching
+from numba.core.registry import cpu_target
 
 from distgraph.store.location import cache_folder
 
@@ -65,3 +66,5 @@ def _imported(code: bytes) -> Iterator[Path]:
 
 
 caching.CacheImpl._locator_classes.insert(0, ContentLocator)
+# Numba's own late imports take half the time here, where jobs pause the garbage collector.
+cpu_target.target_context.refresh()

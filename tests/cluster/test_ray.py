@@ -32,11 +32,31 @@ def assert_same_run(folder, local):
 
 
 def test_without_an_address_ray_is_started_here_and_one_trainer_equals_local(network, local):
-    """The second seed starts a second Ray from the same process."""
-    more = ("cluster=ray", "seeds=2", "out=own")
-    status, output = network.run("distgraph", "train", *ARGUMENTS, *more)
+    """The second job starts a second Ray from the same process."""
+    program = f"""
+import distgraph
+distgraph.train({BANK}, cluster="ray", out="own")
+distgraph.embed(run="own", cluster="ray", out="own.parquet")
+"""
+    status, output = network.run("python", "-c", program)
     assert status == 0, output
-    assert assert_same_run(network.folder / "own/seed-0", local)["name"] == "ray"
+    assert assert_same_run(network.folder / "own", local)["name"] == "ray"
+
+
+def test_each_seed_frees_its_resources_in_a_ray_that_stays_and_has_no_dashboard(network):
+    program = """
+import sys, time, ray, distgraph
+ray.init("local", num_cpus=2, include_dashboard=False)
+options = {"data.events": 2000, "train.max_steps": 1, "eval.enabled": False, "seeds": 2}
+distgraph.train(options | {"cluster.wait_seconds": 1}, cluster="ray", out="stays")
+deadline = time.monotonic() + 60
+while ray.available_resources().get("CPU") != 2:
+    assert time.monotonic() < deadline, ray.available_resources()
+    time.sleep(0.1)
+assert "ray.train" not in sys.modules
+"""
+    status, output = network.run("python", "-c", program)
+    assert status == 0, output
 
 
 def test_a_submitted_job_on_two_trainers_equals_local_and_its_results_last(head, local):
