@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import torch
 
-from distgraph.cluster.cores import usable_cores
+from distgraph.cluster.cores import trainer_threads, usable_cores
 from distgraph.cluster.launchers import Task
 from distgraph.cluster.local_samplers import OwnSampler, SamplerProcesses, SamplerThreads
 from distgraph.cluster.signals import stop_requests
@@ -47,7 +47,7 @@ def local_engine(
         1, min(cores - 1 if on_gpu else cores // 4, _MOST_SAMPLERS)
     )
     cluster = config.cluster.model_copy(update={"samplers": count})
-    threads = cluster.threads_among(torch.get_num_threads(), 1, programme.course.sampling_share)
+    threads = trainer_threads(cluster, programme.course, torch.get_num_threads(), 1)
     samplers: OwnSampler | SamplerThreads | SamplerProcesses
     if on_gpu:
         samplers = SamplerProcesses(planner, count)

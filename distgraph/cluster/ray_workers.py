@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 from ray.train.collective import broadcast_from_rank_zero
 
+from distgraph.cluster.cores import trainer_threads
 from distgraph.cluster.ray_crew import Crew
 from distgraph.cluster.ray_relay import SILENT_SECONDS, Relay
 from distgraph.cluster.ray_resources import cores_of_this_node
@@ -38,10 +39,8 @@ def work(crew: Crew) -> None:
                 "URL."
             )
         programme, task = unpacked(ray.get(crew.job), f"Trainer {group.rank}")
-        share = programme.course.sampling_share
-        torch.set_num_threads(
-            crew.config.cluster.threads_among(cores_of_this_node(), group.on_this_machine, share)
-        )
+        machine = cores_of_this_node(), group.on_this_machine
+        torch.set_num_threads(trainer_threads(crew.config.cluster, programme.course, *machine))
         request = partial(_request, crew, relay, group.rank, cycle(range(len(crew.samplers))))
         result = task(Engine(crew.config, programme, group, request, relay, lambda: relay.stopping))
         group.wait()  # the result ends the job, so all must have finished

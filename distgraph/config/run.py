@@ -159,9 +159,7 @@ class ClusterOptions(Options):
 
     def threads_among(self, cores: int, trainers: int, sampling_share: float) -> int:
         """Samplers get cores apart, up to their share of the work."""
-        apart = (
-            cores if sampling_share == 1 else min(self.sampler_count, int(cores * sampling_share))
-        )
+        apart = min(self.sampler_count, int(cores * sampling_share))
         return self.threads or max(1, (cores - apart) // trainers)
 
     @model_validator(mode="after")

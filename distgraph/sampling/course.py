@@ -49,12 +49,16 @@ class Course:
 
     @property
     def sampling_share(self) -> float:
-        """Roughly, of a step's work. With 1, a trainer's threads would only wait for each other."""
-        if not self.model.snapshot:
-            return 0.5 if self.model.statistics else 0.25
+        """Roughly, of a step's work."""
+        return 0.5 if self.model.statistics else 0.25
+
+    @property
+    def has_small_steps(self) -> bool:
+        """In which a trainer's threads would only wait for each other."""
+        if not self.model.snapshot or self.model.roland.updates_all:
+            return False
         bounds = self.streams[ALL].steps.bounds
-        small = bounds[-1] < _SMALL_STEP * np.count_nonzero(np.diff(bounds))
-        return 1 if small and not self.model.roland.updates_all else 0.25
+        return bool(bounds[-1] < _SMALL_STEP * np.count_nonzero(np.diff(bounds)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}  # not the index
