@@ -17,10 +17,10 @@ from distgraph.cluster.local import local_engine
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.protocols import draw_up
+from distgraph.models.onednn import onednn_products
 from distgraph.progress import SILENT
 from distgraph.store.store import Store
 from distgraph.training.learner import Learner
-from distgraph.training.onednn import onednn_products
 
 # Trains a fresh model for one pass. Returns the seconds that its steps took, and the mean loss.
 Contender = Callable[[], tuple[float, float]]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from distgraph.training.onednn import fastest_products
+from distgraph.models.onednn import fastest_products
 
 _SIDE, _COPIED_BYTES, _REPEATS = 2048, 1 << 28, 5
 

@@ -19,12 +19,12 @@ from distgraph.config.run import ClusterOptions, RunConfig
 from distgraph.evaluation.programme import Programme
 from distgraph.evaluation.protocols import draw_up
 from distgraph.extras import require
+from distgraph.models.onednn import onednn_pays
 from distgraph.progress import SILENT, Progress
 from distgraph.reporting.summary import aligned
 from distgraph.run_folder import STORE, RunFolder
 from distgraph.store.ingest import ingest
 from distgraph.training.learner import Learner
-from distgraph.training.onednn import onednn_pays
 
 # `nef_tgn_paper` at the settings of its authors' code.
 _AUTHORS: dict[str, Any] = {

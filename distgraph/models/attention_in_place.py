@@ -3,20 +3,18 @@
 Copying out [n, K, D] keys, and a matrix product for each node, take many times as long.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from distgraph.models.attention_kernels import Inputs, Kernel, Scratch, Sizes, kernels_for
-from distgraph.models.lanes import aligned_zeros, in_whole_lanes
+from distgraph.models.attention_kernels import Inputs, Scratch, Sizes, kernels_for
+from distgraph.models.kernel_calls import as_array, side_by_side, threads_for
+from distgraph.models.lanes import Kernel, aligned_zeros, in_whole_lanes
 from distgraph.models.layers import Lookup
 
-_NODES_WORTH_A_THREAD = 500
 _ROWS_TOGETHER = 64  # go to one thread, so that two seldom write to one cache line
-_HELPERS = ThreadPoolExecutor(thread_name_prefix="attention")
 
 
 class AttendInPlace(torch.autograd.Function):
@@ -38,10 +36,10 @@ class AttendInPlace(torch.autograd.Function):
         parts = tuple(part.table.shape[-1] for part in keys)
         context.sizes = Sizes(heads, count, parts, width, *map(in_whole_lanes, (width, count)))
         context.inputs = Inputs(
-            np.arange(nodes, dtype=np.int32) if row is None else _array(row),
-            tuple(_array(part.table).reshape(-1, part.table.shape[-1]) for part in keys),
-            tuple(slots if part.row is None else _array(part.row) for part in keys),
-            _array(real),
+            np.arange(nodes, dtype=np.int32) if row is None else as_array(row),
+            tuple(as_array(part.table).reshape(-1, part.table.shape[-1]) for part in keys),
+            tuple(slots if part.row is None else as_array(part.row) for part in keys),
+            as_array(real),
             np.empty((heads, nodes, count), np.float32),
         )
         context.row = None if row is None else context.inputs.query_row
@@ -54,17 +52,13 @@ class AttendInPlace(torch.autograd.Function):
         return _over_threads(kernel, context, pull, of_query, context.row), None, None, None
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.numpy(force=True))
-
-
 def _over_threads(
     kernel: Kernel, context: Any, vectors: Tensor, result: Tensor, result_row: np.ndarray | None
 ) -> Tensor:
     """Nodes with one `result_row` go to one thread, so that it is always summed in one order."""
     sizes, nodes = context.sizes, np.arange(len(context.inputs.real))
-    arrays = context.inputs, _array(vectors), result.numpy()
-    threads = min(torch.get_num_threads(), len(nodes) // _NODES_WORTH_A_THREAD)
+    arrays = context.inputs, as_array(vectors), result.numpy()
+    threads = threads_for(len(nodes))
 
     def run(share: np.ndarray) -> None:
         scratch = Scratch(
@@ -74,15 +68,11 @@ def _over_threads(
         )
         kernel(*arrays, scratch, share.view(np.uint64))  # unsigned: none counts from the end
 
-    if threads < 2:
+    if threads == 1:
         run(nodes)
-        return result
-    if result_row is None:
-        own, *others = np.array_split(nodes, threads)
+    elif result_row is None:
+        side_by_side(run, np.array_split(nodes, threads))
     else:
         thread_of = result_row // _ROWS_TOGETHER % threads
-        own, *others = (nodes[thread_of == thread] for thread in range(threads))
-    helped = _HELPERS.map(run, others)
-    run(own)
-    list(helped)
+        side_by_side(run, [nodes[thread_of == thread] for thread in range(threads)])
     return result

@@ -3,31 +3,27 @@
 A node's loops are short, so each pair of kernels is compiled for its sizes, and they unroll.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
-import distgraph.store.kernel_cache  # noqa: F401
 from distgraph.models.lanes import (
     LANES,
+    Kernel,
     add_row,
     copy_row,
     exp,
+    inlined,
     load,
     prefetch_row,
     repeated,
+    sized_kernel,
     store,
     total,
 )
 
-Kernel = Callable[..., None]
-
 _LOWEST = np.finfo(np.float32).min
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
-_part = njit(forceinline=True, **_OPTIONS)
 
 
 class Sizes(NamedTuple):
@@ -80,15 +76,11 @@ def kernels_for(sizes: Sizes) -> tuple[Kernel, Kernel]:
                 _weighted_sum(sizes, of_scores, scratch)
                 add_row(scratch.vectors, of_query[head, inputs.query_row[node]], sizes.width)
 
-    def compiled(kernel: Kernel) -> Kernel:
-        # Under one name, two processes could save different sizes' code to one file.
-        kernel.__qualname__ = "_".join(map(str, (kernel.__name__, *sizes[:2], *sizes.parts)))
-        return njit(cache=True, **_OPTIONS)(kernel)
-
-    return compiled(forward), compiled(backward)
+    name = (sizes.heads, sizes.keys, *sizes.parts)
+    return sized_kernel(forward, name), sized_kernel(backward, name)
 
 
-@_part
+@inlined
 def _score(
     sizes: Sizes, inputs: Inputs, node: int, vectors: np.ndarray, row: int, scratch: Scratch
 ) -> None:
@@ -112,12 +104,12 @@ def _score(
             scratch.scores[head * sizes.score_stride + key] = total(sums)
 
 
-@_part
+@inlined
 def _soon(inputs: Inputs, node: int) -> int:
     return min(int(node) + 2, len(inputs.real) - 1)
 
 
-@_part
+@inlined
 def _prefetch_vectors(
     sizes: Sizes, inputs: Inputs, node: int, by_query: np.ndarray, by_node: np.ndarray
 ) -> None:
@@ -127,7 +119,7 @@ def _prefetch_vectors(
         prefetch_row(by_node[head, soon], sizes.width)
 
 
-@_part
+@inlined
 def _weighted_sum(sizes: Sizes, weights: np.ndarray, scratch: Scratch) -> None:
     """Of the gathered keys. It takes the place of the first vector."""
     for column in range(0, sizes.key_stride, LANES):
@@ -137,7 +129,7 @@ def _weighted_sum(sizes: Sizes, weights: np.ndarray, scratch: Scratch) -> None:
         store(scratch.vectors, column, sums)
 
 
-@_part
+@inlined
 def _softmax(sizes: Sizes, scores: np.ndarray, real: np.ndarray, weights: np.ndarray) -> None:
     """A NaN spreads, so that it is reported."""
     greatest, summed = _LOWEST, np.float32(0)
@@ -152,7 +144,7 @@ def _softmax(sizes: Sizes, scores: np.ndarray, real: np.ndarray, weights: np.nda
         weights[key] = scores[key] * (np.float32(1) / summed) * real[key]
 
 
-@_part
+@inlined
 def _through_softmax(sizes: Sizes, weights: np.ndarray, gradient: np.ndarray) -> None:
     mean = np.float32(0)
     for key in range(sizes.keys):

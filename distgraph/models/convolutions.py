@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from distgraph.config.model import RolandOptions
 from distgraph.errors import DistgraphError
 from distgraph.extras import require
+from distgraph.models.linear import Linear
 from distgraph.models.named import named_class
 from distgraph.sampling.snapshot_plan import Block
 
@@ -32,8 +33,8 @@ class ResidualEdgeConv(nn.Module):
     def __init__(self, options: RolandOptions, inputs: int, edge_width: int, width: int) -> None:
         super().__init__()
         self.reads_receiver = options.reads_receiver
-        self.message = nn.Linear(inputs * (1 + self.reads_receiver) + edge_width, width, bias=False)
-        self.skip = nn.Linear(inputs, width, options.biased)
+        self.message = Linear(inputs * (1 + self.reads_receiver) + edge_width, width, bias=False)
+        self.skip = Linear(inputs, width, options.biased)
 
     def forward(self, nodes: Tensor, edges: EdgeCodes, block: Block[Tensor], hop: int) -> Tensor:
         count = block.within[hop]
@@ -60,7 +61,7 @@ class NamedConv(nn.Module):
                 f"model.roland.layer: {options.layer}(inputs, width, **layer_arguments) "
                 f"failed: {error}"
             ) from error
-        self.skip = nn.Linear(inputs, width, options.biased)
+        self.skip = Linear(inputs, width, options.biased)
 
     def forward(self, nodes: Tensor, edges: EdgeCodes, block: Block[Tensor], hop: int) -> Tensor:
         own = self.skip(nodes[: block.within[hop]])

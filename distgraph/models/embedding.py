@@ -82,5 +82,5 @@ class GraphLayer(nn.Module):
 
     def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
         """own [n, D]; keys: the parts of [n, K, key_width]; real: bool [n, K]."""
-        skipped = own._replace(table=self.skip(own.table)).values()
+        skipped = own.through(self.skip).values()
         return own.values() + self.merge(skipped + self.pool(own, keys, real))

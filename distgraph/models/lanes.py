@@ -4,7 +4,7 @@ Over a row of about 100, Numba's own loops spend most of their time on checks an
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,10 @@ from numba import njit, types
 from numba.core.cgutils import get_or_insert_function, int32_t, ir
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+import distgraph.store.kernel_cache  # noqa: F401
 from distgraph.sampling.prefetch import prefetch
+
+Kernel = Callable[..., None]
 
 LANES = 16
 
@@ -25,7 +28,14 @@ class _Lanes(types.Type):
 
 _lanes = _Lanes("lanes")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
-_inlined = njit(forceinline=True, _nrt=False)
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
+inlined = njit(forceinline=True, **_OPTIONS)
+
+
+def sized_kernel(kernel: Kernel, sizes: Iterable[int]) -> Kernel:
+    """Compile a closure over `sizes`. Under one name, two sizes' code could go to one file."""
+    kernel.__qualname__ = "_".join(map(str, (kernel.__name__, *sizes)))
+    return njit(cache=True, **_OPTIONS)(kernel)
 
 
 def in_whole_lanes(floats: int) -> int:
@@ -89,7 +99,29 @@ def at_least(typing_context: Any, values: Any, least: Any) -> Any:
     return _lanes(_lanes, _lanes), generate
 
 
-@_inlined
+@intrinsic
+def positive(typing_context: Any, values: Any) -> Any:
+    """Return a bit for each lane. A NaN counts, so that it spreads and is reported."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        above = builder.fcmp_unordered(">", arguments[0], _FLOATS(None))
+        return builder.bitcast(above, ir.IntType(LANES))
+
+    return types.uint16(_lanes), generate
+
+
+@intrinsic
+def only(typing_context: Any, values: Any, bits: Any) -> Any:
+    """Set the lanes without a bit to zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kept = builder.bitcast(arguments[1], ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(kept, arguments[0], _FLOATS(None))
+
+    return _lanes(_lanes, types.uint16), generate
+
+
+@inlined
 def exp(power: Any) -> Any:
     """For powers up to 0, within 2e-7. It gives no denormal, which would slow all that follows."""
     small, one = at_least(power, repeated(-20)) * repeated(1 / 256), repeated(1)
@@ -99,7 +131,7 @@ def exp(power: Any) -> Any:
     return less_one + one
 
 
-@_inlined
+@inlined
 def copy_row(row: np.ndarray, target: np.ndarray, width: int) -> None:
     last = width - LANES  # these lanes overlap the ones before
     if last < 0:
@@ -111,13 +143,13 @@ def copy_row(row: np.ndarray, target: np.ndarray, width: int) -> None:
     store(target, last, load(row, last))
 
 
-@_inlined
+@inlined
 def prefetch_row(row: np.ndarray, width: int) -> None:
     for column in range(0, width + LANES - 1, LANES):  # wherever in a cache line it starts
         prefetch(row, column)
 
 
-@_inlined
+@inlined
 def add_row(row: np.ndarray, target: np.ndarray, width: int) -> None:
     whole = width // LANES * LANES
     for column in range(0, whole, LANES):

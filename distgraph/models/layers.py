@@ -1,5 +1,6 @@
 """Small pieces that several modules share."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,7 +21,11 @@ def mlp(*widths: int) -> nn.Sequential:
 
 def gather(rows: Tensor, index: Tensor) -> Tensor:
     """`rows[index]`, several times faster on a CPU, in both directions."""
-    return rows.index_select(0, index.flatten()).unflatten(0, index.shape)
+    flat = index.flatten()
+    if rows.requires_grad and rows.is_cpu:
+        flat = flat.long()  # torch adds the gradients up four times as fast with these
+    taken = rows.index_select(0, flat)
+    return taken if index.ndim == 1 else taken.unflatten(0, index.shape)  # adding to a view is slow
 
 
 class Lookup(NamedTuple):
@@ -34,6 +39,10 @@ class Lookup(NamedTuple):
 
     def take(self, index: Tensor) -> Tensor:
         return gather(self.table, index if self.row is None else gather(self.row, index))
+
+    def through(self, layer: Callable[[Tensor], Tensor]) -> "Lookup":
+        """`layer` must treat each row by itself."""
+        return Lookup(layer(self.table), self.row)
 
     def shortest(self) -> "Lookup":
         """Return the same values in as few rows as is at hand, for work that is done row by row."""

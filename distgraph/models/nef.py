@@ -8,6 +8,7 @@ from distgraph.config.model import ModelOptions
 from distgraph.models.codes import EdgeCode, LogAge, walk_feature_widths
 from distgraph.models.layers import gather
 from distgraph.models.position_encoders import LstmEncoder, MeanEncoder
+from distgraph.models.walk_kernels import MeanCode
 from distgraph.sampling.plan import SlotWalks, Walks
 from distgraph.sampling.scales import Scales
 
@@ -34,7 +35,7 @@ class NefGenerator(nn.Module):
         if self.attention is not None and len(codes):
             both = codes.flatten(1, 2)
             codes = self.attention(both, both, both, need_weights=False)[0].view_as(codes)
-        sides = codes.sum(2) / codes.shape[2]
+        sides = codes.squeeze(2) if codes.shape[2] == 1 else codes.sum(2) / codes.shape[2]
         return sides.mean(1) if self.join_sides is None else self.join_sides(sides.flatten(1))
 
     def of_slots(self, slots: SlotWalks[Tensor]) -> Tensor:
@@ -53,7 +54,7 @@ class WholeWalkEncoder(nn.Module):
         super().__init__()
         nef = options.nef
         edge_width, node_width = walk_feature_widths(nef, scales)
-        positions = nef.hops + 1
+        positions, self.averages = nef.hops + 1, nef.pooling == "mean"
         self.edge_code = EdgeCode(scales)
         self.log_age = LogAge(scales)
         self.of_counts = nn.Linear(2 * positions**2, nef.width, bias=False)
@@ -62,8 +63,11 @@ class WholeWalkEncoder(nn.Module):
     def forward(self, walks: Walks[Tensor]) -> Tensor:
         edges = self.edge_code(walks.hops).flatten(2)
         hops = torch.cat([self.log_age(walks.hops.age), edges, walks.node_features.flatten(2)], -1)
-        # A first visit says more than a tenth, so counts saturate.
-        counts = walks.counts.flatten(3).float().add_(1).reciprocal_()
-        inputs = torch.cat([gather(hops, walks.ends), counts], dim=-1).flatten(0, 2)
         weight = torch.cat([self.of_hops.weight, self.of_counts.weight], dim=1)
-        return F.linear(inputs, weight, self.of_hops.bias).relu_().unflatten(0, counts.shape[:3])
+        counts, bias = walks.counts.flatten(3), self.of_hops.bias
+        if self.averages and MeanCode.takes(hops):
+            layer = torch.cat([weight.T, bias[None]])
+            return MeanCode.apply(layer, hops, counts, walks.ends).unsqueeze(2)
+        # A first visit says more than a tenth, so counts saturate.
+        inputs = torch.cat([gather(hops, walks.ends), counts.float().add_(1).reciprocal_()], dim=-1)
+        return F.linear(inputs.flatten(0, 2), weight, bias).relu_().unflatten(0, counts.shape[:3])

@@ -45,7 +45,7 @@ class NefTgn(StreamModel):
     def forward(self, plan: Plan[Tensor], rows: Mapping[str, Tensor]) -> Output:
         current, own = rows["current"], self._own_rows(plan, rows)
         states = self.updater.states(current)
-        own_states = own._replace(table=self.updater.states(own.table))
+        own_states = own.through(self.updater.states)
 
         embeddings = None
         if plan.scored or self.options.message_peer == "embedding":
@@ -61,11 +61,10 @@ class NefTgn(StreamModel):
         if embeddings is None or not plan.scored:
             return Output(rows=new_rows)
 
-        ends = gather(embeddings, plan.pairs.ends)  # [P, 2, D]
-        extra_loss = self.retrieval.loss(ends, plan.pairs)
+        extra_loss = self.retrieval.loss(embeddings, plan.pairs)
         if self.options.decoder_input == "state":
             embeddings = own_states.values()
-            ends = gather(embeddings, plan.pairs.ends)
+        ends = gather(embeddings, plan.pairs.ends)  # [P, 2, D]
         evidence = [ends.flatten(1)] + ([] if pair_nef is None else [pair_nef])
         if plan.pairs.statistics is not None:
             evidence.append(self.pair_code(plan.pairs.statistics))

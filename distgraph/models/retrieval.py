@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
-from distgraph.models.layers import link_loss
+from distgraph.models.layers import Lookup, gather, link_loss
 from distgraph.sampling.plan import Pairs
 
 
@@ -13,10 +13,10 @@ class Retrieval(nn.Module):
         self.weight = options.retrieval_weight
         self.query = nn.Linear(options.width, options.width) if self.weight else nn.Identity()
 
-    def loss(self, ends: Tensor, pairs: Pairs[Tensor]) -> Tensor | float:
-        """ends: [P, 2, D], the embeddings of each pair's nodes."""
+    def loss(self, embeddings: Tensor, pairs: Pairs[Tensor]) -> Tensor | float:
         if not (self.training and self.weight):
             return 0.0
-        src, dst = ends.unbind(1)
-        logits = (self.query(src) * dst).sum(1) * src.shape[1] ** -0.5
+        src, dst = pairs.ends.unbind(1)
+        queries = Lookup(embeddings, src).shortest().through(self.query).values()
+        logits = (queries * gather(embeddings, dst)).sum(1) * embeddings.shape[1] ** -0.5
         return self.weight * link_loss(logits, pairs)

@@ -11,6 +11,7 @@ from distgraph.models.base import Output, SnapshotModel
 from distgraph.models.codes import EdgeCode, ThresholdCode, node_code, pair_code
 from distgraph.models.convolutions import EdgeCodes, NamedConv, ResidualEdgeConv
 from distgraph.models.layers import BatchNorm, gather
+from distgraph.models.linear import Linear, linear
 from distgraph.models.retrieval import Retrieval
 from distgraph.models.snapshot_updaters import UPDATERS
 from distgraph.sampling.plan import Pairs
@@ -30,9 +31,7 @@ class Roland(SnapshotModel):
         inputs = 1 + scales.node_width + (self.edge_encoder.width if roland.layer else 0)
         self.input_blocks = nn.Sequential()
         for _ in range(roland.input_blocks):
-            self.input_blocks.extend(
-                [nn.Linear(inputs, width, roland.biased), *self._finish(width)]
-            )
+            self.input_blocks.extend([Linear(inputs, width, roland.biased), *self._finish(width)])
             inputs = width
         convolution = NamedConv if roland.layer else ResidualEdgeConv
         self.convolutions = nn.ModuleList(
@@ -57,7 +56,7 @@ class Roland(SnapshotModel):
             return Output(rows=new_rows)
         states = rows["current"].index_copy(0, plan.active, new_rows["current"])
         embeddings = F.normalize(states) if self.readout is None else self.readout(states, plan)
-        extra_loss = self.retrieval.loss(gather(embeddings, plan.pairs.ends), plan.pairs)
+        extra_loss = self.retrieval.loss(embeddings, plan.pairs)
         return Output(self.decoder(embeddings, plan.pairs), embeddings, extra_loss=extra_loss)
 
     def update(self, block: Block[Tensor], inner: Tensor, current: Tensor) -> dict[str, Tensor]:
@@ -97,7 +96,7 @@ class EdgeEncoder(nn.Module):
         if self.raw:
             self.width = options.time_width
             # One column for the time stands in place of two for the direction.
-            widen = nn.Linear(scales.edge_width - 1, self.width, bias=False)
+            widen = Linear(scales.edge_width - 1, self.width, bias=False)
             self.widen = nn.Sequential(widen, BatchNorm(self.width))
         else:
             self.width = scales.edge_width + options.time_width
@@ -124,7 +123,7 @@ class Readout(nn.Module):
         if options.statistics:
             self.statistics_code = node_code(scales, options.time_width)
             inputs += self.statistics_code.width
-        self.join = nn.Sequential(nn.Linear(inputs, width), nn.LayerNorm(width), nn.ReLU())
+        self.join = nn.Sequential(Linear(inputs, width), nn.LayerNorm(width), nn.ReLU())
 
     def forward(self, states: Tensor, plan: SnapshotPlan[Tensor]) -> Tensor:
         parts = [states, self.idle_code(plan.idle), plan.node_features]
@@ -138,16 +137,16 @@ class Decoder(nn.Module):
 
     def __init__(self, options: ModelOptions, scales: Scales, hidden: int, finish: nn.Module):
         super().__init__()
-        self.of_ends = nn.Linear(2 * options.width, hidden, options.roland.biased)
+        self.of_ends = Linear(2 * options.width, hidden, options.roland.biased)
         if options.statistics and options.roland.pair_statistics:
             code = pair_code(scales, options.time_width)
-            self.of_statistics = nn.Sequential(code, nn.Linear(code.width, hidden, bias=False))
-        self.finish, self.output = finish, nn.Linear(hidden, 1)
+            self.of_statistics = nn.Sequential(code, Linear(code.width, hidden, bias=False))
+        self.finish, self.output = finish, Linear(hidden, 1)
 
     def forward(self, embeddings: Tensor, pairs: Pairs[Tensor]) -> Tensor:
         (src, dst), (of_src, of_dst) = pairs.ends.unbind(1), self.of_ends.weight.chunk(2, dim=1)
-        hidden = gather(F.linear(embeddings, of_src, self.of_ends.bias), src)
-        hidden += gather(F.linear(embeddings, of_dst), dst)
+        hidden = gather(linear(embeddings, of_src, self.of_ends.bias), src)
+        hidden += gather(linear(embeddings, of_dst), dst)
         if pairs.statistics is not None:
             hidden += self.of_statistics(pairs.statistics)
         return self.output(self.finish(hidden)).squeeze(1)

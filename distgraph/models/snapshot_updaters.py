@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
 from distgraph.models.layers import mlp
+from distgraph.models.linear import Linear
 
 
 class StateUpdater(nn.Module):
@@ -56,7 +57,7 @@ class Gru(StateUpdater):
     def __init__(self, options: ModelOptions) -> None:
         super().__init__()
         self.state_width = width = options.width
-        self.gates, self.candidate = nn.Linear(2 * width, 2 * width), nn.Linear(2 * width, width)
+        self.gates, self.candidate = Linear(2 * width, 2 * width), Linear(2 * width, width)
 
     def forward(self, new: Tensor, old: Tensor, sent: Tensor) -> Tensor:
         keep, reset = self.gates(torch.cat([new, old], dim=1)).sigmoid().chunk(2, dim=1)
@@ -85,8 +86,8 @@ class Attention(StateUpdater):
         width, self.window = options.width, options.roland.attention_window
         self.width, self.heads = width, options.heads
         self.state_width = (self.window - 1) * (1 + width) + width
-        self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
-        self.output, self.norm = nn.Linear(width, width), nn.LayerNorm(width)
+        self.query, self.key_value = Linear(width, width), Linear(width, 2 * width)
+        self.output, self.norm = Linear(width, width), nn.LayerNorm(width)
 
     def forward(self, new: Tensor, old: Tensor, sent: Tensor) -> Tensor:
         slots = torch.cat([old[:, : -self.width], F.pad(new, (1, 0), value=1.0)], dim=1)

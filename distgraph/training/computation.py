@@ -9,8 +9,8 @@ from torch import Tensor
 from distgraph.errors import DistgraphError
 from distgraph.models.base import Model, Output
 from distgraph.models.layers import link_loss
+from distgraph.models.onednn import fastest_products
 from distgraph.sampling.plan import Plan
-from distgraph.training.onednn import fastest_products
 from distgraph.training.padding import unpadded
 from distgraph.training.parcels import Parcel, TensorPlan
 

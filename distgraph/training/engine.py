@@ -17,6 +17,7 @@ from distgraph.memory.group import Group
 from distgraph.memory.table import RowTable, fitting_placement
 from distgraph.models.base import Model, Output
 from distgraph.models.building import build_model
+from distgraph.models.onednn import onednn_pays
 from distgraph.progress import Progress
 from distgraph.sampling.course import Pass, Question
 from distgraph.sampling.planner import AnyPlan
@@ -26,7 +27,6 @@ from distgraph.training.cuda_graphs import GraphedComputation
 from distgraph.training.feed import Feed, Request
 from distgraph.training.history import NOT_FINITE_REMEDY
 from distgraph.training.learner import Learner
-from distgraph.training.onednn import onednn_pays
 from distgraph.training.padding import FOR_CPU, FOR_GPU
 from distgraph.training.parcels import Courier, Parcel, Uploader
 

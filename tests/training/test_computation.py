@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distgraph.training.onednn import onednn_pays, onednn_products
+from distgraph.models.onednn import onednn_pays, onednn_products
 from distgraph.training.padding import FOR_CPU, FOR_GPU
 from distgraph.training.parcels import PackedParcel, Parcel
 from graphs import ROLANDS, engine_of, losses_and_rows, random_events, scores_of, store_of

@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from distgraph.models.attention_in_place import AttendInPlace
+from distgraph.models.walk_kernels import MeanCode
 from distgraph.training import cuda_graphs
 from distgraph.training.padding import Padding
 from distgraph.training.parcels import Uploader
@@ -54,7 +55,8 @@ def take_the_gpus_route(patch):
         patch.setattr(torch.cuda, name, lambda *_: MagicMock(device="cpu"))
     patch.setattr(torch.cuda, "stream", nullcontext)
     patch.setattr(torch.cuda, "CUDAGraph", Graph)
-    patch.setattr(AttendInPlace, "takes", lambda *_: False)
+    for kernel in (AttendInPlace, MeanCode):
+        patch.setattr(kernel, "takes", lambda *_: False)
     patch.setattr(cuda_graphs, "_MOST_GRAPHS", 2)
     patch.setattr("distgraph.training.engine._route", route)
 
