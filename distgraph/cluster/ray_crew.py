@@ -28,6 +28,7 @@ class Crew:
     gpus: bool
     folder: "RunFolder"
     job: Any  # a reference to the pickled programme and task
+    # Each request carries the course: Ray warns of references that a restarted actor needs.
     course: list[Any]  # likewise; Ray fetches an argument for each call, unless it is in a list
     samplers: list[Any]
     conductor: Any

@@ -4,12 +4,10 @@ import pickle
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import ray
 
 from distgraph.errors import DistgraphError
 from distgraph.sampling.course import Pass, Question
-from distgraph.sampling.distinct import distinct
 from distgraph.sampling.planner import Chunk, Planner
 from distgraph.sampling.planners import planner_for
 
@@ -26,10 +24,9 @@ class SamplerActor:
         self._uncollected: dict[tuple[Pass | Question, int], list[Chunk]] = {}
 
     def prepare(self, course: list[Any]) -> None:
-        """Open the store and start Numba while the trainers start. `plans` meets a fault again."""
+        """Open the store while the trainers start. `plans` meets a fault again."""
         with suppress(Exception):
             self._planner_of(course)
-        distinct(np.arange(0), np.arange(0))
 
     def plans(self, course: list[Any], part: Pass | Question, rank: int) -> Chunk:
         if (part, rank) not in self._uncollected:
