@@ -8,7 +8,7 @@ Options are those of the command line: dotted keys in a mapping, or nested keywo
 In place of a path, `data`, `data.path`, `data.node_table`, `nodes`, `pairs` and `labels.path` take
 a table in memory.
 
-Each job imports its own code only once its options hold, so that a mistake is named at once.
+Each job imports its own code only once its options hold, so a mistake in them is named at once.
 """
 
 import os
@@ -88,7 +88,7 @@ def train(
     first = runs[0][1]
     with ExitStack() as stack:
         with quick_imports():
-            stack.enter_context(_made_ready(first.cluster))
+            stack.enter_context(_early_start([config.cluster for _, config in runs]))
             from distgraph.jobs.sweep import sweep
             from distgraph.jobs.train import train as run
             from distgraph.store.spooling import spooled
@@ -173,7 +173,7 @@ def _use(
         config = validate(schema, given)
         progress = stack.enter_context(_progress(quiet))
         with quick_imports():
-            stack.enter_context(_made_ready(config.cluster))
+            stack.enter_context(_early_start([config.cluster]))
             run = pkgutil.resolve_name(f"distgraph.jobs.{job}")
         if isinstance(config, EvaluateConfig | UpdateConfig):
             from distgraph.store.spooling import spooled
@@ -183,14 +183,14 @@ def _use(
         return dict(run(config, progress))
 
 
-def _made_ready(cluster: ClusterOptions) -> AbstractContextManager[None]:
-    """Comes before torch is imported."""
+def _early_start(clusters: list[ClusterOptions]) -> AbstractContextManager[None]:
+    """Before torch is imported, tune it, and connect to Ray if all runs take the same one."""
     tune_torch()
-    if cluster.name == "local":
+    if {(one.name, one.address) for one in clusters} != {("ray", clusters[0].address)}:
         return nullcontext()
     from distgraph.cluster.ray_standby import standing_by
 
-    return standing_by(cluster)
+    return standing_by(clusters[0])
 
 
 def _is_path(value: Any) -> bool:

@@ -14,5 +14,6 @@ def usable_cores() -> int:
 
 def trainer_threads(cluster: ClusterOptions, course: Course, cores: int, trainers: int) -> int:
     """`cores` and `trainers` are those of the trainer's machine."""
-    useful = 1 if course.has_small_steps else cores
-    return cluster.threads_among(useful, trainers, course.sampling_share)
+    if course.has_small_steps:
+        return cluster.threads or 1
+    return cluster.threads_among(cores, trainers, course.sampling_share)

@@ -28,8 +28,9 @@ class Crew:
     gpus: bool
     folder: "RunFolder"
     job: Any  # a reference to the pickled programme and task
-    # Each request carries the course: Ray warns of references that a restarted actor needs.
-    course: list[Any]  # likewise; Ray fetches an argument for each call, unless it is in a list
+    # A reference that goes with each request, since Ray warns of one that a restart needs. Unless
+    # it is in a list, Ray fetches it each time.
+    course: list[Any]
     samplers: list[Any]
     conductor: Any
 

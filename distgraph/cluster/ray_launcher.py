@@ -45,10 +45,11 @@ def launch(
         course, job = (
             ray.put(cloudpickle.dumps(one)) for one in (programme.course, (programme, task))
         )
-        conductor, samplers = take_conductor(), _samplers(cluster, allotment)
+        samplers = _samplers(cluster, allotment)
         for sampler in samplers:
             ending.callback(ray.kill, sampler)
             sampler.prepare.remote([course])
+        conductor = take_conductor()
         crew = Crew(config, allotment.gpus, folder, job, [course], samplers, conductor)
         watch = Watch(crew, allotment, progress)
         ending.callback(watch.dismiss)

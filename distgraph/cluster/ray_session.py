@@ -34,7 +34,7 @@ def ray_session(cluster: ClusterOptions) -> Iterator[None]:
 def _joined(address: str) -> Iterator[None]:
     try:
         context = _connect(address)
-    except (ConnectionError, ValueError) as error:
+    except (ConnectionError, ValueError, RuntimeError) as error:  # the last for an unknown scheme
         fault = without_credentials(f"Cannot reach Ray at {address}: {error}")
         raise DistgraphError(f"{fault}\nCheck cluster.address.") from None
     with context:

@@ -26,9 +26,12 @@ def stop_requests(patient: bool) -> Iterator[Callable[[], bool]]:
     before = {number: signal.signal(number, note) for number in ours}
     try:
         yield lambda: bool(received)
-    except Stopped as stop:
-        stop.signal = received[0] if received else stop.signal
-        raise
+    except KeyboardInterrupt as interrupt:  # DuckDB's comes as a plain one
+        if not received:
+            raise
+        stop = Stopped(*interrupt.args)
+        stop.signal = received[0]
+        raise stop from None
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

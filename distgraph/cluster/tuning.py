@@ -43,7 +43,7 @@ def quick_imports() -> Iterator[None]:
     try:
         yield
     finally:
-        if not gc.get_freeze_count():
+        if not gc.get_freeze_count():  # or this would undo the caller's
             gc.freeze()  # and back: they then count as old, without having been searched twice
             gc.unfreeze()
         if collecting:

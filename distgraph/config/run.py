@@ -159,7 +159,7 @@ class ClusterOptions(Options):
 
     def threads_among(self, cores: int, trainers: int, sampling_share: float) -> int:
         """Samplers get cores apart, up to their share of the work."""
-        least = self.name == "ray"  # where a trainer cannot make its own plans
+        least = 1 if self.name == "ray" else 0  # where a trainer cannot make its own plans
         apart = min(self.sampler_count, max(least, int(cores * sampling_share)))
         return self.threads or max(1, (cores - apart) // trainers)
 

@@ -23,7 +23,7 @@ class Linear(nn.Linear):
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     large = rows.ndim == 2 and len(rows) * weight.numel() >= _FEWEST_PRODUCTS
-    if large and rows.is_cpu and onednn_pays() and not torch.is_autocast_enabled("cpu"):
+    if large and rows.is_cpu and not torch.is_autocast_enabled("cpu") and onednn_pays():
         return _InTwoParts.apply(rows, weight, bias)
     return nn.functional.linear(rows, weight, bias)
 

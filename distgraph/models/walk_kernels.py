@@ -96,28 +96,30 @@ def _shares(sides: int) -> list[tuple[int, int]]:
 def _kernels(sizes: Sizes) -> tuple[Kernel, Kernel]:
     bias = (sizes.hops + sizes.counts) * sizes.width
 
-    def forward(inputs: Inputs, layer: Any, means: Any, counts: Any, first: int, end: int) -> None:
+    def forward(
+        inputs: Inputs, layer: Any, means: Any, saturated: Any, first: int, end: int
+    ) -> None:
         for side in range(first, end):
             hops = inputs.hops[inputs.root[side]]
-            _saturate(sizes, inputs.counts[side], counts)
+            _saturate(sizes, inputs.counts[side], saturated)
             for column in range(0, sizes.width, LANES):
                 sums = repeated(0)
                 for walk in range(sizes.walks):
                     code = load(layer, bias + column)
                     for at in range(sizes.hops + sizes.counts):
-                        factor = _input(sizes, hops, counts, walk, at)
+                        factor = _input(sizes, hops, saturated, walk, at)
                         code += load(layer, at * sizes.width + column) * factor
-                    active = inputs.active[side, walk, column // LANES] = positive(code)
-                    sums += only(code, active)
+                    inputs.active[side, walk, column // LANES] = positive(code)
+                    sums += only(code, positive(code))
                 store(means[side], column, sums * repeated(1 / sizes.walks))
 
     def backward(
-        inputs: Inputs, pulls: Any, gradient: Any, counts: Any, passed: Any, first: int, end: int
+        inputs: Inputs, pulls: Any, gradient: Any, saturated: Any, passed: Any, first: int, end: int
     ) -> None:
         """Add to the layer's `gradient` from `pulls`, which is that of the means."""
         for side in range(first, end):
             hops = inputs.hops[inputs.root[side]]
-            _saturate(sizes, inputs.counts[side], counts)
+            _saturate(sizes, inputs.counts[side], saturated)
             for column in range(0, sizes.width, LANES):
                 pull, sums = load(pulls[side], column) * repeated(1 / sizes.walks), repeated(0)
                 for walk in range(sizes.walks):
@@ -128,7 +130,9 @@ def _kernels(sizes: Sizes) -> tuple[Kernel, Kernel]:
                 for at in range(sizes.hops + sizes.counts):
                     sums = load(gradient, at * sizes.width + column)
                     for walk in range(sizes.walks):
-                        sums += load(passed, walk * LANES) * _input(sizes, hops, counts, walk, at)
+                        sums += load(passed, walk * LANES) * _input(
+                            sizes, hops, saturated, walk, at
+                        )
                     store(gradient, at * sizes.width + column, sums)
 
     return sized_kernel(forward, sizes), sized_kernel(backward, sizes)
@@ -141,7 +145,7 @@ def _saturate(sizes: Sizes, counts: np.ndarray, saturated: np.ndarray) -> None:
 
 
 @inlined
-def _input(sizes: Sizes, hops: np.ndarray, counts: np.ndarray, walk: int, at: int) -> Any:
+def _input(sizes: Sizes, hops: np.ndarray, saturated: np.ndarray, walk: int, at: int) -> Any:
     if at < sizes.hops:
         return repeated(hops[walk * sizes.hops + at])
-    return repeated(counts[walk * sizes.counts + at - sizes.hops])
+    return repeated(saturated[walk * sizes.counts + at - sizes.hops])

@@ -66,5 +66,5 @@ def _imported(code: bytes) -> Iterator[Path]:
 
 
 caching.CacheImpl._locator_classes.insert(0, ContentLocator)
-# Numba's own late imports take half the time here, where jobs pause the garbage collector.
+# Numba makes its late imports now, in half the time, since jobs pause the garbage collector.
 cpu_target.target_context.refresh()

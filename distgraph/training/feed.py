@@ -60,7 +60,7 @@ class Feed:
     def _chunks(self, part: Pass) -> Iterator[Pass]:
         work, source = self._course.streams[part.stream].steps.work, part.source
         pairs_per_event = 1.0 if source is None else self._course.sources[source].pairs_per_event
-        if self._course.model.snapshot:
+        if self._course.model.snapshot and not self._course.model.roland.updates_all:
             pairs_per_event /= _SNAPSHOT_PAIRS_AS_ONE
         start = part.steps.start
         while start < part.steps.stop:

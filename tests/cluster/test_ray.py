@@ -2,9 +2,12 @@ import json
 import re
 import shutil
 import signal
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
+from hosts import until
 
 import distgraph
 from distgraph.run_folder import RunFolder
@@ -29,6 +32,12 @@ def assert_same_run(folder, local):
     assert metrics["test"] == pytest.approx(local["test"], abs=2e-3)
     assert metrics["baseline"] == pytest.approx(local["baseline"])
     return metrics["cluster"]
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def test_without_an_address_ray_is_started_here_and_one_trainer_equals_local(network, local):
@@ -57,6 +66,26 @@ assert "ray.train" not in sys.modules
 """
     status, output = network.run("python", "-c", program)
     assert status == 0, output
+
+
+def test_sigterm_before_the_trainers_start_ends_the_job_and_its_own_ray(network):
+    process = network.start("distgraph", "train", "cluster=ray", "data.events=3000000", "out=early")
+    until(lambda: (network.folder / "early").exists(), "the ingest")
+    started = psutil.Process(process.pid).children(recursive=True)
+    assert "raylet" in [one.name() for one in started]
+    process.terminate()
+    assert process.wait(60) == 128 + signal.SIGTERM
+    until(lambda: not any(map(is_alive, started)), "Ray to end", 30)
+
+
+def test_each_run_of_a_sweep_goes_to_its_own_address(head, tmp_path):
+    (tmp_path / "experiment").mkdir()
+    axis = "# @package _global_\nsweep:\n  cluster.address: auto,http://127.0.0.1:8265\n"
+    (tmp_path / "experiment/two.yaml").write_text(axis)
+    brief = ("data.events=2000", "train.max_steps=1", "eval.enabled=false", "cluster=ray")
+    _, output = head.run("distgraph", "train", "--config-dir", tmp_path, "experiment=two", *brief)
+    assert output.count("trainer(s) and") == 1, output
+    assert "error: Cannot reach Ray at http" in output, output
 
 
 def test_a_submitted_job_on_two_trainers_equals_local_and_its_results_last(head, local):
