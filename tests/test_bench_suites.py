@@ -11,7 +11,7 @@ from graphs import file_of, habitual_events, store_of
 
 @pytest.fixture(autouse=True)
 def _in_this_process(monkeypatch):
-    def measure(function, folder, progress, environment=None, **arguments):
+    def measure(function, progress, environment=None, **arguments):
         return pkgutil.resolve_name(function)(progress=progress, **arguments) | {"private_gb": 0}
 
     for suite in (jobs, race, snapshots):

@@ -38,12 +38,12 @@ def trials(monkeypatch):
         def __init__(self):
             self.faults = {}
 
-        def measure(self, function, folder, progress, **arguments):
+        def measure(self, function, progress, **arguments):
             self.append(arguments["options"]["train"]["batch_size"])
             if fault := self.faults.get(self[-1]):
                 raise fault
             figures = pkgutil.resolve_name(function)(progress=progress, **arguments)
-            return json.loads(json.dumps(figures)) | {"private_gb": 0, "disk_gb": 0}
+            return json.loads(json.dumps(figures)) | {"private_gb": 0}
 
     monkeypatch.setattr(trial, "measure", (own := Trials()).measure)
     return own
@@ -193,4 +193,4 @@ def test_a_mistake_is_named_before_the_ingest(tmp_path, options, message):
 def test_a_fresh_process_passes_on_its_error(tmp_path):
     arguments = {"path": str(tmp_path / "absent.csv"), "store": str(tmp_path), "memory_gb": 1}
     with pytest.raises(DistgraphError, match=r"absent\.csv"):
-        fresh_process.measure("distgraph.bench.timed_ingest:time_ingest", None, SILENT, **arguments)
+        fresh_process.measure("distgraph.bench.timed_ingest:time_ingest", SILENT, **arguments)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import nullcontext, suppress
 from itertools import count, takewhile
 from pathlib import Path
@@ -18,19 +19,22 @@ from distgraph.progress import SILENT, Progress
 from distgraph.reporting.console import console_progress
 
 _SECONDS_BETWEEN_LOOKS = 0.1
-_LOOKS_BETWEEN_WALKS = 5  # walking the folder takes time from the child, if they share a core
+_LOOKS_BETWEEN_WALKS = 5
 
 
 def measure(
     function: str,
-    folder: Path | None,
     progress: Progress,
+    watched: Path | None = None,
     environment: dict[str, str] | None = None,
     **arguments: Any,
 ) -> dict[str, Any]:
-    """Return the figures that `module:function` returns, and the peaks that it reached."""
+    """Return the figures that `module:function` returns, and the peaks that it reached.
+
+    Watching a folder's size takes time from the child, so ask for it only where it is reported.
+    """
     with tempfile.TemporaryDirectory() as scratch:
-        answer, folder = Path(scratch, "answer.json"), folder or Path(scratch)
+        answer = Path(scratch, "answer.json")
         call = json.dumps([function, arguments, str(answer), progress is SILENT])
         memory = disk = 0
         with subprocess.Popen([sys.executable, "-m", __name__, call], env=environment) as child:
@@ -39,18 +43,17 @@ def measure(
                 for look in takewhile(lambda _: child.poll() is None, count()):
                     with suppress(psutil.Error, OSError):  # a file or the process has just gone
                         memory = max(memory, private_bytes(process))
-                        if look % _LOOKS_BETWEEN_WALKS == 0:
-                            disk = max(disk, disk_bytes(folder) + _nameless_bytes(process, folder))
-                    with suppress(subprocess.TimeoutExpired):
-                        child.wait(_SECONDS_BETWEEN_LOOKS)
+                        if watched and look % _LOOKS_BETWEEN_WALKS == 0:
+                            disk = max(disk, disk_bytes(watched) + _nameless(process, watched))
+                    time.sleep(_SECONDS_BETWEEN_LOOKS)
             finally:
                 child.kill()
         if child.returncode:
             raise DistgraphError(f"A measurement ended with status {child.returncode}: {function}")
         if isinstance(figures := json.loads(answer.read_text()), str):
             raise DistgraphError(figures)
-        peaks = {"private_gb": memory / 1e9, "disk_gb": max(disk, disk_bytes(folder)) / 1e9}
-        return dict(figures) | peaks
+        on_disk = {"disk_gb": max(disk, disk_bytes(watched)) / 1e9} if watched else {}
+        return dict(figures) | {"private_gb": memory / 1e9} | on_disk
 
 
 def disk_bytes(folder: Path) -> int:
@@ -63,8 +66,8 @@ def private_bytes(process: psutil.Process) -> int:
     return int(memory.rss - getattr(memory, "shared", 0))
 
 
-def _nameless_bytes(process: psutil.Process, folder: Path) -> int:
-    """Count the scratch files that last only while they are mapped."""
+def _nameless(process: psutil.Process, folder: Path) -> int:
+    """Count the bytes of the scratch files that last only while they are mapped."""
     maps = Path(f"/proc/{process.pid}/maps")
     lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
     spans = (line.split()[0] for line in lines if str(folder) in line and "(deleted)" in line)

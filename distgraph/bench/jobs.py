@@ -29,7 +29,6 @@ def measure_jobs(config: BenchConfig, progress: Progress) -> dict[str, Any]:
             job = name.partition(",")[0]
             figures = measure(
                 "distgraph.bench.timed_job:time_job",
-                Path(scratch),
                 progress,
                 job=job,
                 options=options

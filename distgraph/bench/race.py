@@ -74,9 +74,8 @@ def _peers_best(store: Store, run: RunConfig, scratch: Path, progress: Progress)
     train = partial(
         measure,
         "distgraph.bench.pyg_tgn:train_to_best",
-        scratch,
         progress,
-        peer_environment(),
+        environment=peer_environment(),
         file=str(scratch / "peer.npz"),
         device=str(local_device(run.cluster)),
         **run.train.model_dump(include={"batch_size", "epochs", "patience"}),
@@ -91,8 +90,6 @@ def _command(
 ) -> dict[str, Any]:
     options = options | {"train.epochs": epochs, "out": tempfile.mkdtemp(dir=scratch)}
     started = time.perf_counter()
-    figures = measure(
-        "distgraph.bench.timed_job:time_job", scratch, progress, job="train", options=options
-    )
+    figures = measure("distgraph.bench.timed_job:time_job", progress, job="train", options=options)
     best = max(epoch["validation"] for epoch in figures["returned"]["epochs"])
     return {"ap": best, "epoch": epochs, "seconds": time.perf_counter() - started}

@@ -83,8 +83,8 @@ class _Suite:
         bank.write_period(file, events.start, events.stop, self._progress)
         figures = self.ingests[name] = measure(
             "distgraph.bench.timed_ingest:time_ingest",
-            folder,
             self._progress,
+            watched=folder,
             path=str(file),
             store=str(folder),
             memory_gb=self._config.data.memory_gb,
@@ -102,13 +102,11 @@ class _Suite:
         self._progress.say(f"Training: {name}")
         figures = self.trainings[name] = measure(
             "distgraph.bench.timed_training:time_training",
-            self.store(store),
             self._progress,
             store=str(self.store(store)),
             options=self._training | {"memory.placement": placement},
             steps=self._config.scale.steps,
         )
-        del figures["disk_gb"]  # node rows lie elsewhere
         figures["against"] = against
         for phase in _PHASES:
             rate = f"{phase}_events_per_second"

@@ -39,7 +39,6 @@ def measure_snapshots(config: BenchConfig, progress: Progress) -> dict[str, Any]
             options = dict(flattened({"cluster": config.cluster.model_dump()}))
             results[name] = {"nodes": nodes, "edges": edges} | measure(
                 "distgraph.bench.timed_snapshots:time_snapshots",
-                store,
                 progress,
                 store=str(store),
                 options=options | {"memory.placement": placement},

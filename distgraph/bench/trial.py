@@ -85,7 +85,6 @@ def _in_fresh_process(
     try:
         figures = measure(
             f"{__name__}:drive",
-            None,
             progress,
             options=run_config(config, setup).model_dump(mode="json"),
             store=store.url,
@@ -95,7 +94,6 @@ def _in_fresh_process(
     finally:
         folder.remove(_SCRATCH)
     figures["driver_gb"] = figures.pop("private_gb")
-    del figures["disk_gb"]
     return figures
 
 

@@ -22,8 +22,8 @@ def test_a_file_of_several_times_the_memory_setting_stays_within_the_documented_
     assert file.stat().st_size > 3 * memory_gb * 1e9
     figures = measure(
         "distgraph.bench.timed_ingest:time_ingest",
-        tmp_path / "store",
         SILENT,
+        watched=tmp_path / "store",
         path=str(file),
         store=str(tmp_path / "store"),
         memory_gb=memory_gb,
@@ -35,9 +35,9 @@ def test_a_file_of_several_times_the_memory_setting_stays_within_the_documented_
 
 def test_the_scale_suite_reports_each_bank_against_its_reference(tmp_path, monkeypatch, capsys):
     # Starting fifteen processes would take a minute, and the test above covers that part.
-    def in_this_process(function, folder, progress, **arguments):
+    def in_this_process(function, progress, watched=None, **arguments):
         figures = pkgutil.resolve_name(function)(progress=progress, **arguments)
-        return figures | {"private_gb": 0, "disk_gb": 0}
+        return figures | {"private_gb": 0} | ({"disk_gb": 0} if watched else {})
 
     monkeypatch.setattr(scale, "measure", in_this_process)
     sizes = {"events": 4000, "case_events": 2000, "small_events": 1000, "appended_events": 40}
