@@ -75,11 +75,15 @@ class Mailboxes:
         """Offer each trainer its run of `values`. Theirs stay valid until the next call."""
         self._turn ^= 1
         outboxes = {rank: both[self._turn] for rank, both in self._outboxes.items()}
-        outboxes[self._rank].view((0, values.nbytes), values.dtype).copy_(values.flatten())
+        flat, size = values.flatten(), values.itemsize
+        parts = {run: flat[run[0] // size : run[1] // size] for run in runs}
+        for run in {runs[peer] for peer in self._to}:
+            outboxes[self._rank].view(run, flat.dtype).copy_(parts[run])
         for peer, pipe in self._to.items():
             pipe.send(runs[peer])
-        offered = {self._rank: runs[self._rank]} | {peer: self._heard(peer) for peer in self._from}
-        return [outboxes[rank].view(offered[rank], values.dtype) for rank in sorted(outboxes)]
+        offered = {peer: outboxes[peer].view(self._heard(peer), flat.dtype) for peer in self._from}
+        offered[self._rank] = parts[runs[self._rank]]
+        return [offered[rank] for rank in sorted(offered)]
 
     def _heard(self, peer: int) -> _Run:
         """Fails with a RuntimeError, as Gloo does."""
