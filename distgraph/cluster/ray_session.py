@@ -18,6 +18,9 @@ from distgraph.store.location import without_credentials
 _connect = partial(ray.init, logging_level=logging.ERROR, log_to_driver=False)
 # Ray keeps the first token that a process reads, so each later cluster must have the same.
 _TOKEN = secrets.token_hex(32)
+_NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/"}
+# Ray would start a worker for each core and wait for them, though none has our actors' HOME.
+_NO_IDLE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 
 
 @contextmanager
@@ -52,9 +55,7 @@ def _private_cluster() -> Iterator[None]:
     token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
     with tempfile.TemporaryDirectory() as home, _environment(RAY_AUTH_TOKEN=token):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        with _environment(
-            HOME=home, RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/"
-        ):
+        with _environment(HOME=home, **_NO_REPORTS, **_NO_IDLE_WORKERS):
             context = _connect("local", include_dashboard=False, runtime_env=workers)
         with context:
             yield
