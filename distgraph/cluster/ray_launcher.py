@@ -50,7 +50,7 @@ def launch(
             ending.callback(ray.kill, sampler)
             sampler.prepare.remote([course])
         conductor = take_conductor()
-        crew = Crew(config, allotment.gpus, folder, job, [course], samplers, conductor)
+        crew = Crew(config, folder, job, [course], samplers, conductor)
         watch = Watch(crew, allotment, progress)
         ending.callback(watch.dismiss)
         order = Order(

@@ -56,7 +56,7 @@ def _work(order: Order) -> None:
         from distgraph.cluster.ray_workers import work
 
     gc.freeze()  # searching the modules for garbage would take as long as 50 steps
-    work(ray.get(order.crew))
+    work(ray.get(order.crew), order.gpus)
 
 
 class _LeanTrainer(DataParallelTrainer):

@@ -29,8 +29,8 @@ from distgraph.training.engine import Engine
 _ATTEMPTS = 2  # to get a chunk from a sampler that hangs
 
 
-def work(crew: Crew) -> None:
-    group = _joined_group(crew)
+def work(crew: Crew, gpus: bool) -> None:
+    group = _joined_group(crew, gpus)
     relay = Relay(crew.conductor, group)
     try:
         if not crew.folder.has(ORIGIN):
@@ -57,10 +57,10 @@ def work(crew: Crew) -> None:
         raise
 
 
-def _joined_group(crew: Crew) -> Group:
+def _joined_group(crew: Crew, gpus: bool) -> Group:
     context, device = ray.train.get_context(), torch.device("cpu")
     rank, size = context.get_world_rank(), context.get_world_size()
-    if crew.gpus:
+    if gpus:
         from ray.train.torch import get_device  # slow to import
 
         device = get_device()
@@ -70,10 +70,10 @@ def _joined_group(crew: Crew) -> Group:
         meet = partial(dist.TCPStore, timeout=timeout, wait_for_workers=False)
         led = None if rank else meet(host, 0, is_master=True)  # on any free port
         address = broadcast_from_rank_zero(None if led is None else (host, led.port))
-        store, backend = meet(*address) if led is None else led, "nccl" if crew.gpus else "gloo"
+        store, backend = meet(*address) if led is None else led, "nccl" if gpus else "gloo"
         dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
     here = context.get_local_world_size()
-    together = here == size > 1 and not crew.gpus
+    together = here == size > 1 and not gpus
     mailboxes = Mailboxes.joined(crew.exchange_seconds) if together else None
     return Group(device, rank, size, here, mailboxes)
 

@@ -15,6 +15,7 @@ from distgraph.store.store import Store
 
 ALL = "all"  # the stream of every stored event
 _SMALL_STEP = 250
+_BLOCK_PAIRS_AS_ONE = 8  # they have no walks, and share their nodes' neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +56,20 @@ class Course:
     @property
     def has_small_steps(self) -> bool:
         """In which a trainer's threads would only wait for each other."""
-        if not self.model.snapshot or self.model.roland.updates_all:
+        if not self._has_blocks:
             return False
         bounds = self.streams[ALL].steps.bounds
         return bool(bounds[-1] < _SMALL_STEP * np.count_nonzero(np.diff(bounds)))
+
+    def weight_of_an_event(self, source: str | None) -> float:
+        """In a plan, counted in a stream model's pairs."""
+        pairs = 1.0 if source is None else self.sources[source].pairs_per_event
+        return max(1, pairs / _BLOCK_PAIRS_AS_ONE if self._has_blocks else pairs)
+
+    @property
+    def _has_blocks(self) -> bool:
+        """Whether a step reads a part of a snapshot."""
+        return bool(self.model.snapshot) and not self.model.roland.updates_all
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}  # not the index

@@ -17,7 +17,6 @@ Request = Callable[[Pass | Question], Callable[[], Chunk]]
 CHUNKS_AHEAD = 3  # for each sampler
 _CHUNKS_SENT_AHEAD = 4  # of those, since they take a GPU's memory
 _PAIRS_PER_CHUNK = 6400  # enough to hide the cost of a request, and a few MB
-_SNAPSHOT_PAIRS_AS_ONE = 8  # they have no walks, and share their nodes' neighbours
 
 
 class Feed:
@@ -58,14 +57,10 @@ class Feed:
         return arrivals()
 
     def _chunks(self, part: Pass) -> Iterator[Pass]:
-        work, source = self._course.streams[part.stream].steps.work, part.source
-        pairs_per_event = 1.0 if source is None else self._course.sources[source].pairs_per_event
-        if self._course.model.snapshot and not self._course.model.roland.updates_all:
-            pairs_per_event /= _SNAPSHOT_PAIRS_AS_ONE
-        start = part.steps.start
+        work, start = self._course.streams[part.stream].steps.work, part.steps.start
+        events = int(_PAIRS_PER_CHUNK / self._course.weight_of_an_event(part.source))
         while start < part.steps.stop:
-            full = work[start] + int(_PAIRS_PER_CHUNK / max(1, pairs_per_event))
-            stop = int(np.searchsorted(work, full, side="right")) - 1
+            stop = int(np.searchsorted(work, work[start] + events, side="right")) - 1
             stop = min(max(stop, start + 1), part.steps.stop)
             yield part._replace(steps=range(start, stop))
             start = stop
