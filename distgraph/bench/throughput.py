@@ -111,7 +111,8 @@ def _flops_per_event(config: RunConfig, programme: Programme, events: int) -> fl
     """Of the matrix products in the pass's last steps, counted on the CPU."""
     steps = programme.course.streams[programme.training.stream].steps
     part = programme.training._replace(steps=steps.between(0, events)[-_COUNTED_STEPS:], epoch=1)
-    on_cpu = config.model_copy(update={"cluster": ClusterOptions(device="cpu")})
+    # The counter sees only its own thread.
+    on_cpu = config.model_copy(update={"cluster": ClusterOptions(device="cpu", threads=1)})
     with local_engine(on_cpu, programme, SILENT) as engine:
         learner = Learner(engine.model, config.train, engine.group)
         with FlopCounterMode(display=False) as counter:

@@ -1,19 +1,38 @@
 """Counts the cores that this process may use, and a trainer's share of them."""
 
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
 import psutil
 
 from distgraph.config.run import ClusterOptions
 from distgraph.sampling.course import Course
 
+_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+class Threads(NamedTuple):
+    number: int
+    twice: bool  # whether as many more may make a step's rows, while these take its gradients
+
 
 def usable_cores() -> int:
+    """torch sees every core of the machine, and a container may have the time of a few."""
     process = psutil.Process()
     allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else None  # not on macOS
-    return len(allowed) if allowed else psutil.cpu_count() or 1
+    cores = len(allowed) if allowed else psutil.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no cgroup, or no limit
+        quota, period = map(int, _QUOTA.read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores
 
 
-def trainer_threads(cluster: ClusterOptions, course: Course, cores: int, trainers: int) -> int:
+def trainer_threads(cluster: ClusterOptions, course: Course, cores: int, trainers: int) -> Threads:
     """`cores` and `trainers` are those of the trainer's machine."""
-    if course.has_small_steps:
-        return cluster.threads or 1
-    return cluster.threads_among(cores, trainers, course.sampling_share)
+    if cluster.threads:
+        return Threads(cluster.threads, twice=False)
+    share = cluster.threads_among(cores, trainers, course.sampling_share)
+    number = min(share, course.useful_threads(cluster.trainers) or share)
+    return Threads(number, twice=2 * number * trainers <= cores)

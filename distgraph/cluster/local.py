@@ -47,17 +47,22 @@ def local_engine(
         1, min(cores - 1 if on_gpu else cores // 4, _MOST_SAMPLERS)
     )
     cluster = config.cluster.model_copy(update={"samplers": count})
-    threads = trainer_threads(cluster, programme.course, torch.get_num_threads(), 1)
+    threads = trainer_threads(cluster, programme.course, torch_cores(), 1)
     samplers: OwnSampler | SamplerThreads | SamplerProcesses
     if on_gpu:
         samplers = SamplerProcesses(planner, count)
-    elif threads < cores or config.cluster.samplers:
+    elif threads.number < cores or config.cluster.samplers:
         samplers = SamplerThreads(planner, count)
     else:
         samplers = OwnSampler(planner)
     config = config.model_copy(update={"cluster": cluster})
-    with closing(samplers), torch_threads(threads):
-        yield Engine(config, programme, group, samplers.request, progress, stopping)
+    with closing(samplers), torch_threads(threads.number):
+        yield Engine(config, programme, group, samplers.request, progress, stopping, threads.twice)
+
+
+def torch_cores() -> int:
+    """The user may have given torch fewer than there are."""
+    return min(torch.get_num_threads(), usable_cores())
 
 
 @contextmanager

@@ -40,9 +40,13 @@ def work(crew: Crew, gpus: bool) -> None:
             )
         programme, task = unpacked(ray.get(crew.job), f"Trainer {group.rank}")
         machine = cores_of_this_node(), group.on_this_machine
-        torch.set_num_threads(trainer_threads(crew.config.cluster, programme.course, *machine))
+        threads = trainer_threads(crew.config.cluster, programme.course, *machine)
+        torch.set_num_threads(threads.number)
         request = partial(_request, crew, relay, group.rank, cycle(range(len(crew.samplers))))
-        result = task(Engine(crew.config, programme, group, request, relay, lambda: relay.stopping))
+        engine = Engine(
+            crew.config, programme, group, request, relay, lambda: relay.stopping, threads.twice
+        )
+        result = task(engine)
         group.wait()  # the result ends the job, so all must have finished
         if group.leads:
             relay.post("result", result)

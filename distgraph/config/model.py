@@ -14,6 +14,7 @@ _STREAM_SWITCHES = (
     *("decoder_input", "decoder_layers"),
 )
 _STREAM_UPDATERS = ("gru", "lstm", "rnn")
+_NEF_TGN = "distgraph.models.nef_tgn.NefTgn"
 
 
 def _typed(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -122,7 +123,7 @@ class ModelOptions(Options):
 
     name: str = "tgn"
     """The model's name in reports."""
-    factory: str = "distgraph.models.nef_tgn.NefTgn"
+    factory: str = _NEF_TGN
     """Import path of the model's class."""
     arguments: dict[str, Any] = Field(default_factory=dict)
     """Keyword arguments for a class of your own."""
@@ -174,6 +175,12 @@ class ModelOptions(Options):
     @property
     def neighbour_hops(self) -> int:
         return self.layers if self.embedding in ("attention", "sum") else 0
+
+    @property
+    def has_light_steps(self) -> bool:
+        """Whether a pair costs only a few products of the model's width."""
+        heavy_walks = self.nef.used and (self.nef.encoder != "mlp" or self.nef.in_embedding)
+        return self.factory == _NEF_TGN and self.neighbour_hops <= 1 and not heavy_walks
 
     @property
     def events_per_message(self) -> int:

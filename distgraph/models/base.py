@@ -1,8 +1,10 @@
 """The interface between a model and the loops that train and evaluate it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
@@ -16,6 +18,27 @@ class Output(NamedTuple):
     embeddings: Tensor | None = None  # [Q, D]; needed for node classification
     rows: Mapping[str, Tensor] = {}  # [W, width] for each row field, in the order of `plan.writes`
     extra_loss: Tensor | float = 0.0  # summed over the pairs, not averaged
+
+
+class LateRows(Mapping[str, Tensor]):
+    """Rows that are made without gradient when first read, which may be in another thread."""
+
+    def __init__(self, make: Callable[[], Mapping[str, Tensor]]) -> None:
+        self._make = make
+
+    def __getitem__(self, field: str) -> Tensor:
+        return self._rows[field]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @cached_property
+    def _rows(self) -> Mapping[str, Tensor]:
+        with torch.no_grad():
+            return self._make()
 
 
 class Model(nn.Module):

@@ -1,13 +1,14 @@
 """NEF-TGN (Makarov et al., 2021). TGN, JODIE and DyRep are this model with other switches."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from distgraph.config.model import ModelOptions
-from distgraph.models.base import Output, StreamModel
+from distgraph.models.base import LateRows, Output, StreamModel
 from distgraph.models.codes import pair_code
 from distgraph.models.embedding import Embedder
 from distgraph.models.layers import Lookup, gather, masked_mean, mlp
@@ -56,8 +57,7 @@ class NefTgn(StreamModel):
             )
         pair_nef = None if plan.pairs.walks is None else self.nef(plan.pairs.walks)
 
-        with torch.no_grad():
-            new_rows = self._new_rows(plan, own, states, embeddings, pair_nef)
+        new_rows = LateRows(partial(self._new_rows, plan, own, states, embeddings, pair_nef))
         if embeddings is None or not plan.scored:
             return Output(rows=new_rows)
 

@@ -1,5 +1,6 @@
 """What samplers are told once, and what they are then asked for."""
 
+import math
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from distgraph.config.model import ModelOptions
-from distgraph.sampling.candidates import CandidateSource
+from distgraph.sampling.candidates import CandidateSource, TrainingCandidates
 from distgraph.sampling.scales import Scales
 from distgraph.sampling.steps import Steps
 from distgraph.store.index import TemporalIndex
 from distgraph.store.store import Store
 
 ALL = "all"  # the stream of every stored event
-_SMALL_STEP = 250
+_SMALL_SNAPSHOT = 250  # events
+_FLOATS_FOR_A_THREAD = 40_000  # in a step's embeddings; at this, a second gains a tenth or two
 _BLOCK_PAIRS_AS_ONE = 8  # they have no walks, and share their nodes' neighbours
 
 
@@ -53,13 +55,15 @@ class Course:
         """Roughly, of a step's work."""
         return 0.5 if self.model.statistics else 0.25
 
-    @property
-    def has_small_steps(self) -> bool:
-        """In which a trainer's threads would only wait for each other."""
-        if not self._has_blocks:
-            return False
-        bounds = self.streams[ALL].steps.bounds
-        return bool(bounds[-1] < _SMALL_STEP * np.count_nonzero(np.diff(bounds)))
+    def useful_threads(self, trainers: int) -> int | None:
+        """Where steps are small, more of a trainer's threads would only wait for each other."""
+        if self._has_blocks:
+            bounds = self.streams[ALL].steps.bounds
+            return 1 if bounds[-1] < _SMALL_SNAPSHOT * np.count_nonzero(np.diff(bounds)) else None
+        trains = any(isinstance(source, TrainingCandidates) for source in self.sources.values())
+        if trains and self.model.has_light_steps:
+            return math.ceil(self.most_pairs * self.model.width / trainers / _FLOATS_FOR_A_THREAD)
+        return None
 
     def weight_of_an_event(self, source: str | None) -> float:
         """In a plan, counted in a stream model's pairs."""

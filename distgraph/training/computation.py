@@ -1,13 +1,15 @@
 """What a step computes from its plan and rows: the model's output, and in training gradients."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from distgraph.errors import DistgraphError
-from distgraph.models.base import Model, Output
+from distgraph.models.base import LateRows, Model, Output
 from distgraph.models.layers import link_loss
 from distgraph.models.onednn import fastest_products
 from distgraph.sampling.plan import Plan
@@ -23,8 +25,12 @@ class Computed(NamedTuple):
 class Computation:
     """It changes neither the weights nor the memory."""
 
-    def __init__(self, model: Model, device: torch.device, bfloat16: bool) -> None:
+    def __init__(
+        self, model: Model, device: torch.device, bfloat16: bool, helped: bool = False
+    ) -> None:
+        """The backward pass needs no GIL, so a helper can make `LateRows` meanwhile."""
         self._model, self._device, self._bfloat16 = model, device, bfloat16
+        self._helper = ThreadPoolExecutor(1, "rows") if helped else None
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
 
     def __call__(self, parcel: Parcel, rows: Mapping[str, Tensor], learning: bool) -> Computed:
@@ -43,19 +49,27 @@ class Computation:
     def _compute(self, plan: TensorPlan, rows: Mapping[str, Tensor], learning: bool) -> Computed:
         if self._model.training != learning:
             self._model.train(learning)
-        # A captured graph cannot use autocast's cache.
-        precision = torch.autocast(self._device.type, torch.bfloat16, self._bfloat16, False)
-        with torch.set_grad_enabled(learning), precision:
+        with torch.set_grad_enabled(learning), self._precision():
             logits, embeddings, new_rows, extra_loss = self._model(plan, rows)
             if plan.scored and logits is None:
                 raise DistgraphError("The model returned no logits for a plan with `scored` set.")
             loss = link_loss(logits, plan.pairs) + extra_loss if learning else None
-        new_rows = {field: values.detach().float() for field, values in new_rows.items()}
+        stored: Callable[[], dict[str, Tensor]] = partial(self._as_stored, new_rows)
         if loss is None:
-            return Computed(Output(_float(logits), _float(embeddings), new_rows), None)
+            return Computed(Output(_float(logits), _float(embeddings), stored()), None)
+        if self._helper and isinstance(new_rows, LateRows):
+            stored = self._helper.submit(stored).result
         gradients = torch.autograd.grad(loss, self._weights, materialize_grads=True)
         flat = torch.cat([gradient.reshape(-1) for gradient in (*gradients, loss.detach())])
-        return Computed(Output(rows=new_rows), flat)
+        return Computed(Output(rows=stored()), flat)
+
+    def _as_stored(self, rows: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        with self._precision():
+            return {field: values.detach().float() for field, values in rows.items()}
+
+    def _precision(self) -> torch.autocast:
+        # A captured graph cannot use autocast's cache.
+        return torch.autocast(self._device.type, torch.bfloat16, self._bfloat16, False)
 
 
 def _float(values: Tensor | None) -> Tensor | None:

@@ -1,9 +1,14 @@
+import threading
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from distgraph.cluster import local
+from distgraph.cluster.cores import Threads
+from distgraph.models.nef_tgn import NefTgn
 from distgraph.models.onednn import onednn_pays, onednn_products
 from distgraph.training.padding import FOR_CPU, FOR_GPU
 from distgraph.training.parcels import PackedParcel, Parcel
@@ -34,6 +39,25 @@ def test_padding_changes_no_loss_row_or_score(store, variant, monkeypatch):
         return losses_and_rows(store, options), scores_of(store, options, fit_on=50)
 
     torch.testing.assert_close(results(True), results(False), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("threads", "precision"), [(1, 32), (2, 32), (1, 16)])
+def test_rows_made_beside_the_gradients_are_the_same_bits(store, monkeypatch, threads, precision):
+    makers, make = [], NefTgn._new_rows
+
+    def noting_the_thread(*arguments):
+        makers[-1].add((threading.current_thread() is main, torch.get_num_threads()))
+        return make(*arguments)
+
+    def results(twice):
+        makers.append(set())
+        monkeypatch.setattr(local, "trainer_threads", lambda *_: Threads(threads, twice))
+        return losses_and_rows(store, {"train.batch_size": 20, "train.precision": precision})
+
+    main = threading.current_thread()
+    monkeypatch.setattr(NefTgn, "_new_rows", noting_the_thread)
+    torch.testing.assert_close(results(True), results(False), atol=0, rtol=0)
+    assert makers == [{(False, threads)}, {(True, threads)}]
 
 
 @pytest.mark.parametrize(("model", "padding"), [("nef_tgn", FOR_CPU), ("roland", None)])

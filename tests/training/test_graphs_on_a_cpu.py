@@ -44,7 +44,7 @@ class Graph(TorchDispatchMode):
 
 
 def take_the_gpus_route(patch):
-    def route(model, device, config):
+    def route(model, device, *_):
         uploader = Uploader(Padding(2, 8), device)
         return uploader, cuda_graphs.GraphedComputation(model, device, bfloat16=False)
 

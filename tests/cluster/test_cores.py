@@ -1,0 +1,47 @@
+import pytest
+
+from distgraph.cluster import cores
+from distgraph.cluster.cores import Threads, trainer_threads, usable_cores
+from distgraph.config.compose import compose
+from distgraph.config.run import RunConfig
+from distgraph.evaluation.protocols import draw_up
+from graphs import random_events, store_of
+
+TWO_ON_RAY = {"cluster": "ray", "cluster.trainers": 2}
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return store_of(tmp_path_factory.mktemp("store"), random_events(300, 30))
+
+
+@pytest.mark.parametrize(
+    ("options", "machine", "expected"),
+    [
+        ({}, 1, Threads(1, twice=False)),
+        ({}, 2, Threads(1, twice=True)),
+        ({}, 64, Threads(2, twice=True)),
+        ({"model": "tgn"}, 2, Threads(2, twice=False)),
+        ({"model": "tgn", "cluster": "ray"}, 2, Threads(1, twice=True)),
+        ({"train.batch_size": 8000}, 16, Threads(15, twice=False)),
+        ({"model": "nef_tgn_paper"}, 16, Threads(15, twice=False)),
+        ({"model": "roland", "model.snapshot": "50events"}, 16, Threads(1, twice=True)),
+        (TWO_ON_RAY, 2, Threads(1, twice=False)),
+        (TWO_ON_RAY | {"train.batch_size": 1000}, 64, Threads(4, twice=True)),
+        ({"cluster.threads": 1}, 64, Threads(1, twice=False)),
+        ({"cluster.threads": 8}, 64, Threads(8, twice=False)),
+    ],
+    ids=str,
+)
+def test_a_trainer_takes_the_threads_that_its_steps_can_use(store, options, machine, expected):
+    config = compose(RunConfig, "train", options)
+    cluster, course = config.cluster, draw_up(store, config).course
+    assert trainer_threads(cluster, course, machine, cluster.trainers) == expected
+
+
+@pytest.mark.parametrize(("quota", "expected"), [("max", 64), ("50000", 1), ("250000", 3)])
+def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, quota, expected):
+    (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
+    monkeypatch.setattr(cores, "_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(cores.psutil.Process, "cpu_affinity", lambda _: range(64))
+    assert usable_cores() == expected
