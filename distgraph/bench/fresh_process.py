@@ -44,7 +44,8 @@ def measure(
                     with suppress(psutil.Error, OSError):  # a file or the process has just gone
                         memory = max(memory, private_bytes(process))
                         if watched and look % _LOOKS_BETWEEN_WALKS == 0:
-                            disk = max(disk, disk_bytes(watched) + _nameless(process, watched))
+                            held = disk_bytes(watched) + _nameless_bytes(process, watched)
+                            disk = max(disk, held)
                     time.sleep(_SECONDS_BETWEEN_LOOKS)
             finally:
                 child.kill()
@@ -66,8 +67,8 @@ def private_bytes(process: psutil.Process) -> int:
     return int(memory.rss - getattr(memory, "shared", 0))
 
 
-def _nameless(process: psutil.Process, folder: Path) -> int:
-    """Count the bytes of the scratch files that last only while they are mapped."""
+def _nameless_bytes(process: psutil.Process, folder: Path) -> int:
+    """Count the scratch files that last only while they are mapped."""
     maps = Path(f"/proc/{process.pid}/maps")
     lines = maps.read_text(errors="replace").splitlines() if maps.exists() else []
     spans = (line.split()[0] for line in lines if str(folder) in line and "(deleted)" in line)

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from distgraph.bench.fresh_process import measure
 from distgraph.bench.machine import describe_machine
-from distgraph.cluster.local import local_device
+from distgraph.cluster.local import local_device, torch_cores
 from distgraph.cluster.tuning import peer_environment
 from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
@@ -81,7 +80,7 @@ def _peers_best(store: Store, run: RunConfig, scratch: Path, progress: Progress)
         **run.train.model_dump(include={"batch_size", "epochs", "patience"}),
     )
     # These also warm the file cache.
-    threads = min({1, torch.get_num_threads()}, key=lambda n: train(epochs=1, threads=n)["seconds"])
+    threads = min({1, torch_cores()}, key=lambda n: train(epochs=1, threads=n)["seconds"])
     return train(threads=threads) | {"threads": threads}
 
 

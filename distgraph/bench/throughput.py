@@ -5,13 +5,12 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import numpy as np
-import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from distgraph.bench.contenders import Contender, apart, ours, peer
 from distgraph.bench.limits import device_limits
 from distgraph.bench.machine import describe_machine
-from distgraph.cluster.local import local_device, local_engine
+from distgraph.cluster.local import local_device, local_engine, torch_cores
 from distgraph.cluster.tuning import peer_environment
 from distgraph.config.bench import BenchConfig
 from distgraph.config.compose import compose
@@ -63,7 +62,7 @@ def compare_throughput(config: BenchConfig, progress: Progress) -> dict[str, Any
         f"pyg_tgn, {threads} thread(s){', oneDNN' * onednn}": apart(
             peer, store, peer_environment(), threads=threads, onednn=onednn, **work
         )
-        for threads in sorted({1, torch.get_num_threads()})
+        for threads in sorted({1, torch_cores()})
         for onednn in sorted({False, onednn_pays()})
     }
     rates, losses = _in_turns(entrants | peers, events, config.rounds, progress)

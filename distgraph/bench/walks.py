@@ -8,9 +8,9 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-import torch
 
 from distgraph.bench.machine import describe_machine
+from distgraph.cluster.local import torch_cores
 from distgraph.config.bench import BenchConfig
 from distgraph.progress import Progress
 from distgraph.run_folder import STORE, RunFolder
@@ -30,7 +30,7 @@ def compare_walks(config: BenchConfig, progress: Progress) -> dict[str, Any]:
     index = ingest(config.data, folder / STORE, progress).index
     # The peer walks from every node, as of the stream's end, so both do.
     roots = np.tile(np.arange(index.node_count), -(-_LEAST_ROOTS // index.node_count))
-    walkers = {"distgraph": _ours(index, roots, config.cluster.samplers or torch.get_num_threads())}
+    walkers = {"distgraph": _ours(index, roots, config.cluster.samplers or torch_cores())}
     try:
         walkers["tempest-rw"] = _peer(index, len(roots) // index.node_count)
     except ImportError as error:  # it needs CUDA's libraries, even on a CPU

@@ -15,7 +15,7 @@ _QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 class Threads(NamedTuple):
     number: int
-    twice: bool  # whether as many more may make a step's rows, while these take its gradients
+    helped: bool  # whether as many more may make a step's rows, while these take its gradients
 
 
 def usable_cores() -> int:
@@ -32,7 +32,7 @@ def usable_cores() -> int:
 def trainer_threads(cluster: ClusterOptions, course: Course, cores: int, trainers: int) -> Threads:
     """`cores` and `trainers` are those of the trainer's machine."""
     if cluster.threads:
-        return Threads(cluster.threads, twice=False)
+        return Threads(cluster.threads, helped=False)
     share = cluster.threads_among(cores, trainers, course.sampling_share)
     number = min(share, course.useful_threads(cluster.trainers) or share)
-    return Threads(number, twice=2 * number * trainers <= cores)
+    return Threads(number, helped=2 * number * trainers <= cores)

@@ -57,7 +57,7 @@ def local_engine(
         samplers = OwnSampler(planner)
     config = config.model_copy(update={"cluster": cluster})
     with closing(samplers), torch_threads(threads.number):
-        yield Engine(config, programme, group, samplers.request, progress, stopping, threads.twice)
+        yield Engine(config, programme, group, samplers.request, progress, stopping, threads.helped)
 
 
 def torch_cores() -> int:

@@ -44,7 +44,7 @@ def work(crew: Crew, gpus: bool) -> None:
         torch.set_num_threads(threads.number)
         request = partial(_request, crew, relay, group.rank, cycle(range(len(crew.samplers))))
         engine = Engine(
-            crew.config, programme, group, request, relay, lambda: relay.stopping, threads.twice
+            crew.config, programme, group, request, relay, lambda: relay.stopping, threads.helped
         )
         result = task(engine)
         group.wait()  # the result ends the job, so all must have finished

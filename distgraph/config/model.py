@@ -14,6 +14,7 @@ _STREAM_SWITCHES = (
     *("decoder_input", "decoder_layers"),
 )
 _STREAM_UPDATERS = ("gru", "lstm", "rnn")
+_FEW_EDGES = 32  # read for a node
 _NEF_TGN = "distgraph.models.nef_tgn.NefTgn"
 
 
@@ -179,8 +180,11 @@ class ModelOptions(Options):
     @property
     def has_light_steps(self) -> bool:
         """Whether a pair costs only a few products of the model's width."""
-        heavy_walks = self.nef.used and (self.nef.encoder != "mlp" or self.nef.in_embedding)
-        return self.factory == _NEF_TGN and self.neighbour_hops <= 1 and not heavy_walks
+        nef = self.nef
+        many_walks = nef.in_embedding or nef.walks * nef.hops > _FEW_EDGES
+        heavy_walks = nef.used and (nef.encoder != "mlp" or many_walks)
+        few_neighbours = self.neighbours**self.neighbour_hops <= _FEW_EDGES
+        return self.factory == _NEF_TGN and few_neighbours and not heavy_walks
 
     @property
     def events_per_message(self) -> int:

@@ -139,7 +139,7 @@ class ClusterOptions(Options):
     samplers: PositiveInt | None = None
     """Samplers. Default: locally, as many as the cores allow; on Ray, one."""
     threads: PositiveInt | None = None
-    """CPU threads for each trainer. Default: its share of the cores that samplers leave."""
+    """CPU threads for each trainer. Default: what its steps can use of its share of the cores."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where trainers compute; auto takes GPUs if there are any."""
     cuda_graphs: bool = True

@@ -27,13 +27,13 @@ class _Outbox:
     def __init__(self, descriptor: int) -> None:
         self._descriptor, self._bytes = descriptor, torch.empty(0, dtype=torch.uint8)
 
-    def view(self, run: _Run, dtype: torch.dtype) -> Tensor:
+    def view(self, run: _Run) -> Tensor:
         start, stop = run
         if stop > len(self._bytes):
             # Pages are taken now, since a write to one that cannot be had kills the process.
             os.posix_fallocate(self._descriptor, 0, stop)
             self._bytes = torch.frombuffer(mmap.mmap(self._descriptor, stop), dtype=torch.uint8)
-        return self._bytes[start:stop].view(dtype)
+        return self._bytes[start:stop]
 
 
 class Mailboxes:
@@ -75,15 +75,14 @@ class Mailboxes:
         """Offer each trainer its run of `values`. Theirs stay valid until the next call."""
         self._turn ^= 1
         outboxes = {rank: both[self._turn] for rank, both in self._outboxes.items()}
-        flat, size = values.flatten(), values.itemsize
-        parts = {run: flat[run[0] // size : run[1] // size] for run in runs}
+        own = values.flatten().view(torch.uint8)
         for run in {runs[peer] for peer in self._to}:
-            outboxes[self._rank].view(run, flat.dtype).copy_(parts[run])
+            outboxes[self._rank].view(run).copy_(own[slice(*run)])
         for peer, pipe in self._to.items():
             pipe.send(runs[peer])
-        offered = {peer: outboxes[peer].view(self._heard(peer), flat.dtype) for peer in self._from}
-        offered[self._rank] = parts[runs[self._rank]]
-        return [offered[rank] for rank in sorted(offered)]
+        offered = {peer: outboxes[peer].view(self._heard(peer)) for peer in self._from}
+        offered[self._rank] = own[slice(*runs[self._rank])]
+        return [offered[rank].view(values.dtype) for rank in sorted(offered)]
 
     def _heard(self, peer: int) -> _Run:
         """Fails with a RuntimeError, as Gloo does."""

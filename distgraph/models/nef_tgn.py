@@ -57,7 +57,8 @@ class NefTgn(StreamModel):
             )
         pair_nef = None if plan.pairs.walks is None else self.nef(plan.pairs.walks)
 
-        new_rows = LateRows(partial(self._new_rows, plan, own, states, embeddings, pair_nef))
+        late = LateRows(partial(self._new_rows, plan, own, states, embeddings, pair_nef))
+        new_rows = late if type(self) is NefTgn else dict(late)  # a subclass may change them
         if embeddings is None or not plan.scored:
             return Output(rows=new_rows)
 

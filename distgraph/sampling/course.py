@@ -1,6 +1,5 @@
 """What samplers are told once, and what they are then asked for."""
 
-import math
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from distgraph.store.store import Store
 
 ALL = "all"  # the stream of every stored event
 _SMALL_SNAPSHOT = 250  # events
-_FLOATS_FOR_A_THREAD = 40_000  # in a step's embeddings; at this, a second gains a tenth or two
+_FLOATS_FOR_A_THREAD = 20_000  # pairs times width; with so many each, two are at most 20% faster
 _BLOCK_PAIRS_AS_ONE = 8  # they have no walks, and share their nodes' neighbours
 
 
@@ -61,9 +60,10 @@ class Course:
             bounds = self.streams[ALL].steps.bounds
             return 1 if bounds[-1] < _SMALL_SNAPSHOT * np.count_nonzero(np.diff(bounds)) else None
         trains = any(isinstance(source, TrainingCandidates) for source in self.sources.values())
-        if trains and self.model.has_light_steps:
-            return math.ceil(self.most_pairs * self.model.width / trainers / _FLOATS_FOR_A_THREAD)
-        return None
+        if not (trains and self.model.has_light_steps):  # other jobs ask large questions
+            return None
+        pairs, width = self.most_pairs / 2 / trainers, self.model.width + self.scales.edge_width
+        return max(1, round(pairs * width / _FLOATS_FOR_A_THREAD))
 
     def weight_of_an_event(self, source: str | None) -> float:
         """In a plan, counted in a stream model's pairs."""

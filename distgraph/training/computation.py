@@ -1,8 +1,7 @@
 """What a step computes from its plan and rows: the model's output, and in training gradients."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -30,7 +29,9 @@ class Computation:
     ) -> None:
         """The backward pass needs no GIL, so a helper can make `LateRows` meanwhile."""
         self._model, self._device, self._bfloat16 = model, device, bfloat16
-        self._helper = ThreadPoolExecutor(1, "rows") if helped else None
+        threads = (torch.get_num_threads(),)  # a new thread would start with every core
+        self._helper = ThreadPoolExecutor(1, "rows", torch.set_num_threads, threads)
+        self._helped = helped
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
 
     def __call__(self, parcel: Parcel, rows: Mapping[str, Tensor], learning: bool) -> Computed:
@@ -54,14 +55,17 @@ class Computation:
             if plan.scored and logits is None:
                 raise DistgraphError("The model returned no logits for a plan with `scored` set.")
             loss = link_loss(logits, plan.pairs) + extra_loss if learning else None
-        stored: Callable[[], dict[str, Tensor]] = partial(self._as_stored, new_rows)
         if loss is None:
-            return Computed(Output(_float(logits), _float(embeddings), stored()), None)
-        if self._helper and isinstance(new_rows, LateRows):
-            stored = self._helper.submit(stored).result
+            output = Output(_float(logits), _float(embeddings), self._as_stored(new_rows))
+            return Computed(output, None)
+        if self._helped and isinstance(new_rows, LateRows):
+            made, gradients = self._helper.submit(self._as_stored, new_rows), self._gradients(loss)
+            return Computed(Output(rows=made.result()), gradients)
+        return Computed(Output(rows=self._as_stored(new_rows)), self._gradients(loss))
+
+    def _gradients(self, loss: Tensor) -> Tensor:
         gradients = torch.autograd.grad(loss, self._weights, materialize_grads=True)
-        flat = torch.cat([gradient.reshape(-1) for gradient in (*gradients, loss.detach())])
-        return Computed(Output(rows=stored()), flat)
+        return torch.cat([gradient.reshape(-1) for gradient in (*gradients, loss.detach())])
 
     def _as_stored(self, rows: Mapping[str, Tensor]) -> dict[str, Tensor]:
         with self._precision():

@@ -42,17 +42,17 @@ class Engine:
         request: Request,
         progress: Progress,
         stopping: Callable[[], bool] = bool,
-        spare_cores: bool = False,
+        helped: bool = False,
     ) -> None:
         """`stopping` tells whether the user has asked for the run to be saved and ended.
 
-        With `spare_cores`, a CPU makes a step's rows while it takes the gradients.
+        A CPU trainer that is `helped` makes a step's rows on spare cores.
         """
         self.stopping, self.clock, self.is_warm = stopping, group.clock, False
         self.config, self.programme, self.group, self.progress = config, programme, group, progress
         self.model = build_model(programme.course).to(group.device)
         self.learns = any(weight.requires_grad for weight in self.model.parameters())
-        courier, self._compute = _route(self.model, group.device, config, spare_cores)
+        courier, self._compute = _route(self.model, group.device, config, helped)
         self.feed = Feed(
             programme.course, request, config.cluster.sampler_count, courier, self.clock
         )
@@ -130,13 +130,13 @@ class Engine:
 
 
 def _route(
-    model: Model, device: torch.device, config: RunConfig, spare_cores: bool
+    model: Model, device: torch.device, config: RunConfig, helped: bool
 ) -> tuple[Courier, Computation]:
     """Choose the fastest way for plans to reach this device, and to be computed there."""
     arguments = model, device, config.train.precision == 16
     if device.type == "cpu":
         padded = model.takes_padding and onednn_pays()
-        return Courier(FOR_CPU if padded else None), Computation(*arguments, spare_cores)
+        return Courier(FOR_CPU if padded else None), Computation(*arguments, helped)
     if model.takes_padding and config.cluster.cuda_graphs:
         return Uploader(FOR_GPU, device), GraphedComputation(*arguments)
     return Uploader(None, device), Computation(*arguments)

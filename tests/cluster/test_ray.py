@@ -52,6 +52,14 @@ distgraph.embed(run="own", cluster="ray", out="own.parquet")
     assert assert_same_run(network.folder / "own", local)["name"] == "ray"
 
 
+def test_two_seeds_share_a_ray_that_is_started_for_them(network):
+    options = ("data.events=2000", "train.max_steps=1", "eval.enabled=false", "seeds=2")
+    status, output = network.run("distgraph", "train", "cluster=ray", *options, "out=twice")
+    assert status == 0, output
+    runs = [json.loads(file.read_text()) for file in network.folder.glob("twice/*/metrics.json")]
+    assert sorted((run["seed"], run["cluster"]["name"]) for run in runs) == [(0, "ray"), (1, "ray")]
+
+
 def test_each_seed_frees_its_resources_in_a_ray_that_stays_and_has_no_dashboard(network):
     program = """
 import sys, time, ray, distgraph

@@ -49,9 +49,9 @@ def test_rows_made_beside_the_gradients_are_the_same_bits(store, monkeypatch, th
         makers[-1].add((threading.current_thread() is main, torch.get_num_threads()))
         return make(*arguments)
 
-    def results(twice):
+    def results(helped):
         makers.append(set())
-        monkeypatch.setattr(local, "trainer_threads", lambda *_: Threads(threads, twice))
+        monkeypatch.setattr(local, "trainer_threads", lambda *_: Threads(threads, helped))
         return losses_and_rows(store, {"train.batch_size": 20, "train.precision": precision})
 
     main = threading.current_thread()
