@@ -6,6 +6,7 @@ from typing import Any
 
 import ray
 
+from distgraph.cluster.tuning import work_in_the_background
 from distgraph.errors import DistgraphError
 from distgraph.sampling.course import Pass, Question
 from distgraph.sampling.planner import Chunk, Planner
@@ -19,6 +20,7 @@ class SamplerActor:
     """
 
     def __init__(self, trainers: int) -> None:
+        work_in_the_background()
         self._trainers = trainers
         self._planner: Planner | None = None
         self._uncollected: dict[tuple[Pass | Question, int], list[Chunk]] = {}

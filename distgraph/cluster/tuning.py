@@ -5,7 +5,7 @@ import gc
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 # By default glibc hands a step's memory back, and the next one loses a quarter of its time to page
 # faults. Each has its number in `mallopt`, and bytes.
@@ -33,6 +33,12 @@ def tune_torch() -> dict[str, str]:
 def trainer_environment() -> dict[str, str]:
     """Ray Train computes in a second thread, whose own arena would hand its memory back anyway."""
     return tune_torch() | {"MALLOC_ARENA_MAX": os.environ.get("MALLOC_ARENA_MAX", "1")}
+
+
+def work_in_the_background() -> None:
+    """This thread keeps its share of the cores, but no longer displaces a trainer when it wakes."""
+    with suppress(AttributeError, OSError):  # only Linux has this, and a sandbox may refuse it
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 @contextmanager
