@@ -16,7 +16,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-_Run = tuple[int, int]  # of bytes
+_Run = tuple[int, int]  # of elements
 
 _LONGEST_POLL = 2_000_000  # seconds; the system counts milliseconds in 32 bits
 
@@ -27,13 +27,13 @@ class _Outbox:
     def __init__(self, descriptor: int) -> None:
         self._descriptor, self._bytes = descriptor, torch.empty(0, dtype=torch.uint8)
 
-    def view(self, run: _Run) -> Tensor:
-        start, stop = run
+    def view(self, run: _Run, dtype: torch.dtype) -> Tensor:
+        start, stop = (end * dtype.itemsize for end in run)
         if stop > len(self._bytes):
             # Pages are taken now, since a write to one that cannot be had kills the process.
             os.posix_fallocate(self._descriptor, 0, stop)
             self._bytes = torch.frombuffer(mmap.mmap(self._descriptor, stop), dtype=torch.uint8)
-        return self._bytes[start:stop]
+        return self._bytes[start:stop].view(dtype)
 
 
 class Mailboxes:
@@ -62,27 +62,26 @@ class Mailboxes:
         return own if reached else None
 
     def all_to_all(self, arrived: Tensor, rows: Tensor, sent: list[int]) -> None:
-        row_bytes = rows.shape[1] * rows.itemsize
-        ends = accumulate((count * row_bytes for count in sent), initial=0)
+        ends = accumulate((count * rows.shape[1] for count in sent), initial=0)
         torch.cat(self._exchange(rows, list(pairwise(ends))), out=arrived.view(-1))
 
     def sum_(self, values: Tensor) -> None:
         """Every trainer adds in rank order, so all get the same bits."""
-        first, *others = self._exchange(values, [(0, values.nbytes)] * len(self._outboxes))
+        first, *others = self._exchange(values, [(0, values.numel())] * len(self._outboxes))
         values.copy_(sum(others, first).view_as(values))
 
     def _exchange(self, values: Tensor, runs: Sequence[_Run]) -> list[Tensor]:
         """Offer each trainer its run of `values`. Theirs stay valid until the next call."""
         self._turn ^= 1
         outboxes = {rank: both[self._turn] for rank, both in self._outboxes.items()}
-        own = values.flatten().view(torch.uint8)
+        own = values.flatten()
         for run in {runs[peer] for peer in self._to}:
-            outboxes[self._rank].view(run).copy_(own[slice(*run)])
+            outboxes[self._rank].view(run, own.dtype).copy_(own[slice(*run)])
         for peer, pipe in self._to.items():
             pipe.send(runs[peer])
-        offered = {peer: outboxes[peer].view(self._heard(peer)) for peer in self._from}
+        offered = {peer: outboxes[peer].view(self._heard(peer), own.dtype) for peer in self._from}
         offered[self._rank] = own[slice(*runs[self._rank])]
-        return [offered[rank].view(values.dtype) for rank in sorted(offered)]
+        return [offered[rank] for rank in sorted(offered)]
 
     def _heard(self, peer: int) -> _Run:
         """Fails with a RuntimeError, as Gloo does."""
@@ -94,7 +93,7 @@ class Mailboxes:
         raise RuntimeError(f"Trainer {peer} has not answered in {self._seconds:g} s.")
 
     def _reach(
-        self, peer: int, process: int, name: str, files: list[int], pipes: dict[int, _Run]
+        self, peer: int, process: int, name: str, files: list[int], pipes: dict[int, Any]
     ) -> bool:
         folder = f"/proc/{process}/fd"
         try:

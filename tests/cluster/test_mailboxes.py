@@ -26,6 +26,8 @@ def exchanges(group):
         results.append(group.all_to_all(rows, sent, received))
         counts = own.integers(0, 99, (shared.integers(3), 5))
         results.append(torch.from_numpy(group.total(counts if turn % 2 else counts / 4)))
+    for length in range(3):  # NumPy gives the first two strides that torch cannot view as bytes
+        results.append(torch.from_numpy(group.total(np.ones((length, 2))[:, 0])))
     return results
 
 
