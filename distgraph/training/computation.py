@@ -27,11 +27,9 @@ class Computation:
     def __init__(
         self, model: Model, device: torch.device, bfloat16: bool, helped: bool = False
     ) -> None:
-        """The backward pass needs no GIL, so a helper can make `LateRows` meanwhile."""
+        """The backward pass seldom needs the GIL, so a helper can make `LateRows` meanwhile."""
         self._model, self._device, self._bfloat16 = model, device, bfloat16
-        threads = (torch.get_num_threads(),)  # a new thread would start with every core
-        self._helper = ThreadPoolExecutor(1, "rows", torch.set_num_threads, threads)
-        self._helped = helped
+        self._helper = _new_helper() if helped else None
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
 
     def __call__(self, parcel: Parcel, rows: Mapping[str, Tensor], learning: bool) -> Computed:
@@ -58,7 +56,7 @@ class Computation:
         if loss is None:
             output = Output(_float(logits), _float(embeddings), self._as_stored(new_rows))
             return Computed(output, None)
-        if self._helped and isinstance(new_rows, LateRows):
+        if self._helper and isinstance(new_rows, LateRows):
             made, gradients = self._helper.submit(self._as_stored, new_rows), self._gradients(loss)
             return Computed(Output(rows=made.result()), gradients)
         return Computed(Output(rows=self._as_stored(new_rows)), self._gradients(loss))
@@ -74,6 +72,11 @@ class Computation:
     def _precision(self) -> torch.autocast:
         # A captured graph cannot use autocast's cache.
         return torch.autocast(self._device.type, torch.bfloat16, self._bfloat16, False)
+
+
+def _new_helper() -> ThreadPoolExecutor:
+    """It takes as many threads as this one. Left alone, it would start with every core."""
+    return ThreadPoolExecutor(1, "rows", torch.set_num_threads, (torch.get_num_threads(),))
 
 
 def _float(values: Tensor | None) -> Tensor | None:
