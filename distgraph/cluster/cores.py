@@ -10,6 +10,7 @@ import psutil
 from distgraph.config.run import ClusterOptions
 from distgraph.sampling.course import Course
 
+MOST_SAMPLERS = 32  # for a trainer by default; more would only wait for it
 _QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 

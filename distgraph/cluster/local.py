@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 
 import torch
 
-from distgraph.cluster.cores import trainer_threads, usable_cores
+from distgraph.cluster.cores import MOST_SAMPLERS, trainer_threads, usable_cores
 from distgraph.cluster.launchers import Task
 from distgraph.cluster.local_samplers import OwnSampler, SamplerProcesses, SamplerThreads
 from distgraph.cluster.signals import stop_requests
@@ -18,8 +18,6 @@ from distgraph.progress import Progress
 from distgraph.run_folder import RunFolder
 from distgraph.sampling.planners import planner_for
 from distgraph.training.engine import Engine
-
-_MOST_SAMPLERS = 32  # by default; more would only wait for the trainer
 
 
 def launch(
@@ -44,7 +42,7 @@ def local_engine(
     group, planner = Group(local_device(config.cluster)), planner_for(programme.course, trainers=1)
     on_gpu, cores = group.device.type == "cuda", usable_cores()
     count = config.cluster.samplers or max(
-        1, min(cores - 1 if on_gpu else cores // 4, _MOST_SAMPLERS)
+        1, min(cores - 1 if on_gpu else cores // 4, MOST_SAMPLERS)
     )
     cluster = config.cluster.model_copy(update={"samplers": count})
     threads = trainer_threads(cluster, programme.course, torch_cores(), 1)

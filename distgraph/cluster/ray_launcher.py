@@ -37,9 +37,11 @@ def launch(
     # Ray sets a handler of its own for SIGTERM when it connects, so ours comes after.
     with ray_session(cluster), stop_requests(saves) as stopping, ExitStack() as ending:
         allotment = allot(cluster)
+        cluster = cluster.model_copy(update={"samplers": allotment.samplers})
+        config = config.model_copy(update={"cluster": cluster})
         progress.say(
             f"Starting {cluster.trainers} {'GPU' if allotment.gpus else 'CPU'} trainer(s) and "
-            f"{cluster.sampler_count} sampler(s) on Ray"
+            f"{allotment.samplers} sampler(s) on Ray"
         )
         ending.callback(folder.remove, scratch)
         course, job = (
@@ -75,4 +77,4 @@ def _samplers(cluster: ClusterOptions, allotment: Allotment) -> list[Any]:
         max_restarts=_SAMPLER_RESTARTS,
         max_task_retries=_CHUNK_RETRIES,
     )(SamplerActor)
-    return [kind.remote(cluster.trainers) for _ in range(cluster.sampler_count)]
+    return [kind.remote(cluster.trainers) for _ in range(allotment.samplers)]

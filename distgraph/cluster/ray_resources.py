@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import ray
 
+from distgraph.cluster.cores import MOST_SAMPLERS
 from distgraph.config.run import ClusterOptions
 from distgraph.errors import DistgraphError
 
@@ -14,16 +15,14 @@ _ROLES = ("trainer", "sampler")  # custom resources, with which a node says what
 
 class Allotment(NamedTuple):
     gpus: bool  # one for each trainer
+    samplers: int
     trainer: dict[str, float]
     sampler: dict[str, float]
 
     def shortage(self, cluster: ClusterOptions) -> str | None:
         """Say what the cluster lacks, since Ray would wait for it for ever."""
         wanted: Counter[str] = Counter(GPU=cluster.trainers * self.gpus)
-        for each, count in (
-            (self.trainer, cluster.trainers),
-            (self.sampler, cluster.sampler_count),
-        ):
+        for each, count in ((self.trainer, cluster.trainers), (self.sampler, self.samplers)):
             wanted.update({name: amount * count for name, amount in each.items()})
         present = ray.cluster_resources()
         lacking = [
@@ -42,18 +41,30 @@ class Allotment(NamedTuple):
 def allot(cluster: ClusterOptions) -> Allotment:
     present, growing = ray.cluster_resources(), cluster.placement == "resources"
     gpus = cluster.device == "cuda" or (cluster.device == "auto" and "GPU" in present)
+    samplers = cluster.samplers or (_samplers_for_gpus(cluster.trainers, present) if gpus else 1)
     # With fewer cores than processes, as on a laptop, they share. Ray counts in ten-thousandths.
-    to_a_core = math.ceil(
-        (cluster.trainers + cluster.sampler_count) / max(1, present.get("CPU", 0))
-    )
+    to_a_core = math.ceil((cluster.trainers + samplers) / max(1, present.get("CPU", 0)))
     cpus = 1 if growing else 10_000 // to_a_core / 10_000
     trainer, sampler = (
         {"CPU": cpus} | ({role: 1.0} if growing or role in present else {}) for role in _ROLES
     )
-    allotment = Allotment(gpus, trainer, sampler)
+    if gpus:  # samplers start first, and might take every core of a GPU's node
+        trainer["CPU"] = 0
+    allotment = Allotment(gpus, samplers, trainer, sampler)
     if not growing and (shortage := allotment.shortage(cluster)):
         raise DistgraphError(f"{shortage} If it autoscales, set cluster.placement=resources.")
     return allotment
+
+
+def _samplers_for_gpus(trainers: int, present: dict[str, float]) -> int:
+    """They get these GPUs' share of the cores, as far as other jobs leave it free."""
+    free, share = ray.available_resources(), trainers / max(trainers, present.get("GPU", 0))
+    limits = [
+        min(share * present[name], free.get(name, 0)) - kept
+        for name, kept in (("CPU", trainers), ("sampler", 0))
+        if name in present
+    ]
+    return max(1, int(min(min(limits, default=0), MOST_SAMPLERS * trainers)))
 
 
 def cores_of_this_node() -> int:

@@ -137,7 +137,7 @@ class ClusterOptions(Options):
     trainers: PositiveInt = 1
     """Trainer processes, one for each GPU. More than one needs Ray."""
     samplers: PositiveInt | None = None
-    """Samplers. Default: locally, as many as the cores allow; on Ray, one."""
+    """Samplers. Default: as many as the cores allow, but one for CPU trainers on Ray."""
     threads: PositiveInt | None = None
     """CPU threads for each trainer. Default: what its steps can use of its share of the cores."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -76,6 +76,31 @@ assert "ray.train" not in sys.modules
     assert status == 0, output
 
 
+def test_gpus_get_samplers_on_their_share_of_the_free_cores(network):
+    program = """
+import time, ray
+from distgraph.cluster.ray_resources import allot
+from distgraph.config.run import ClusterOptions
+
+def samplers(**options):
+    return allot(ClusterOptions(name="ray", **options)).samplers
+
+ray.init("local", num_cpus=8, num_gpus=2, include_dashboard=False)
+assert (samplers(), samplers(trainers=2), samplers(device="cpu")) == (3, 6, 1)
+assert samplers(samplers=8) == 8
+ray.get(ray.util.placement_group([{"CPU": 5}]).ready())
+while ray.available_resources()["CPU"] > 3:
+    time.sleep(0.1)
+assert samplers(trainers=1) == 2
+
+ray.get(ray.util.placement_group([{"CPU": 3}]).ready())
+trainer = allot(ClusterOptions(name="ray")).trainer | {"GPU": 1}
+assert ray.util.placement_group([trainer]).wait(60), "samplers can keep a trainer from its GPU"
+"""
+    status, output = network.run("python", "-c", program)
+    assert status == 0, output
+
+
 def test_sigterm_before_the_trainers_start_ends_the_job_and_its_own_ray(network):
     process = network.start("distgraph", "train", "cluster=ray", "data.events=3000000", "out=early")
     until(lambda: (network.folder / "early").exists(), "the ingest")
