@@ -23,7 +23,8 @@ test: lint
 # Needs an environment with a CUDA build of torch; see docs/gpu.md.
 gpu:
 	$(PYTHON) -c 'import torch; torch.cuda.init()'
-	$(PYTHON) -m pytest --numprocesses=$(WORKERS) --dist=load tests/training/test_gpu.py
+	$(PYTHON) -m pytest --numprocesses=$(WORKERS) --dist=load tests/training/test_gpu.py \
+		tests/cluster/test_ray.py::test_trainers_on_gpus_equal_local
 	$(PYTHON) jobs/bench.py data.events=1000000 events=200000 batch_size=2000 rounds=3
 	$(PYTHON) jobs/train.py data.events=20000000 data.nodes=10000000 \
 		train.batch_size=8000 train.epochs=1 eval.enabled=false

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import torch
 from hosts import until
 
 import distgraph
@@ -74,6 +75,16 @@ assert "ray.train" not in sys.modules
 """
     status, output = network.run("python", "-c", program)
     assert status == 0, output
+
+
+@pytest.mark.parametrize("trainers", [1, 2])
+def test_trainers_on_gpus_equal_local(network, local, trainers):
+    if torch.cuda.device_count() < trainers:
+        pytest.skip(f"needs {trainers} GPU(s)")
+    options = ("cluster=ray", f"cluster.trainers={trainers}", f"out=gpus{trainers}")
+    status, output = network.run("distgraph", "train", *ARGUMENTS, *options)
+    assert status == 0, output
+    assert assert_same_run(network.folder / f"gpus{trainers}", local)["device"] == "cuda"
 
 
 def test_gpus_get_samplers_on_their_share_of_the_free_cores(network):
