@@ -3,6 +3,7 @@
 Gloo would pass every byte through TCP, on the cores that the trainers compute on.
 """
 
+import ctypes
 import mmap
 import os
 import uuid
@@ -16,9 +17,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-_Run = tuple[int, int]  # of elements
+type _Run = tuple[int, int]  # of elements
 
 _LONGEST_POLL = 2_000_000  # seconds; the system counts milliseconds in 32 bits
+_LIBC = ctypes.CDLL(None)  # conda's builds of Python have no `os.memfd_create`
+_CLOSE_ON_EXEC = 1
 
 
 class _Outbox:
@@ -43,16 +46,16 @@ class Mailboxes:
         self._rank, self._seconds, self._turn = rank, seconds, 0
         self._name = f"distgraph-{uuid.uuid4().hex}"
         # Two take turns: a peer may still read the last, but it has done with the one before.
-        self._files = [os.memfd_create(self._name) for _ in range(2)]
+        self._files = [_LIBC.memfd_create(self._name.encode(), _CLOSE_ON_EXEC) for _ in range(2)]
         self._pipes = {peer: os.pipe() for peer in range(size) if peer != rank}
         self._to = {peer: Connection(ends[1], readable=False) for peer, ends in self._pipes.items()}
         self._from: dict[int, Connection] = {}
         self._outboxes = {rank: [_Outbox(file) for file in self._files]}
 
     @classmethod
-    def joined(cls, seconds: float) -> "Mailboxes | None":
+    def joined(cls, seconds: float) -> Mailboxes | None:
         """All trainers call this. All get None unless each can reach every other's memory."""
-        if not hasattr(os, "memfd_create"):
+        if not hasattr(_LIBC, "memfd_create"):
             return None
         own = cls(dist.get_rank(), dist.get_world_size(), seconds)
         addresses: list[Any] = [None] * dist.get_world_size()

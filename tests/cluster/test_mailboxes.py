@@ -43,6 +43,7 @@ def trainer(rank, root):
     dist.init_process_group("gloo", f"file://{root}/meeting", rank=rank, world_size=TRAINERS)
     gloo = Group(torch.device("cpu"), rank, TRAINERS, TRAINERS)
     group = replace(gloo, mailboxes=Mailboxes.joined(10**9))
+    assert group.mailboxes, "Gloo would be compared with itself"
     seen = {"gloo": exchanges(gloo), "shared": exchanges(group)}
     seen["sum"] = group.sum_(torch.rand(1000, generator=torch.Generator().manual_seed(rank)))
 
