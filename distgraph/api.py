@@ -40,7 +40,7 @@ from distgraph.options import flattened
 from distgraph.progress import SILENT, Progress
 from distgraph.reporting.console import console_progress
 
-Settings = Mapping[str, Any] | None
+type Settings = Mapping[str, Any] | None
 
 _LISTS = ("nodes", "pairs", "labels.path")
 

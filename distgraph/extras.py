@@ -11,7 +11,7 @@ PACKAGES = {
     "lightgbm": "lightgbm",
     "s3fs": "s3fs",
     "tgb": "py-tgb",
-    "torch_geometric": "torch-geometric",
+    "torch_geometric": "torch-geometric 'torch<2.16'",
 }
 
 
@@ -19,9 +19,8 @@ def require(*modules: str, by: str = "This") -> None:
     """Name all that is missing in one command."""
     missing = [PACKAGES[module] for module in modules if not importlib.util.find_spec(module)]
     if missing:
-        raise DistgraphError(
-            f"{by} needs {' and '.join(missing)}. Run: pip install {' '.join(missing)}"
-        )
+        names = " and ".join(package.split()[0] for package in missing)
+        raise DistgraphError(f"{by} needs {names}. Run: pip install {' '.join(missing)}")
 
 
 def optional_module(name: str) -> Any:

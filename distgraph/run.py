@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 from distgraph import api
 from distgraph.errors import DistgraphError
 
-PathOrUrl = str | os.PathLike[str]
-Time = str | int | float | date
-Id = str | int | tuple[str | int, ...]  # a tuple if it spans columns
-Rows = Any  # a path, an Arrow table or a pandas frame
+type PathOrUrl = str | os.PathLike[str]
+type Time = str | int | float | date
+type Id = str | int | tuple[str | int, ...]  # a tuple if it spans columns
+type Rows = Any  # a path, an Arrow table or a pandas frame
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Run:
         columns = {"path": labels, "label": label, "node": node, "date": date}
         return self._job(api.classify, {"labels": columns}, out=out, **options)
 
-    def update(self, events: Rows = None, *, finetune: bool = False, **options: Any) -> "Run":
+    def update(self, events: Rows = None, *, finetune: bool = False, **options: Any) -> Run:
         """Take in new events, and return the run at the version that holds them."""
         given = {
             "run": self.path,

@@ -3,7 +3,7 @@
 #   docker build -f infra/Dockerfile -t distgraph:cuda --build-arg TORCH=cu130 .
 #
 # One base serves both: PyTorch's wheels bring CUDA and NCCL, and Ray wants one Python on all nodes.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 ARG TORCH=cpu
 

@@ -23,7 +23,7 @@ from distgraph.store.store import Store
 from distgraph.training.learner import Learner
 
 # Trains a fresh model for one pass. Returns the seconds that its steps took, and the mean loss.
-Contender = Callable[[], tuple[float, float]]
+type Contender = Callable[[], tuple[float, float]]
 
 
 def ours(store: Store, options: dict[str, Any], steps: int) -> Contender:

@@ -29,14 +29,14 @@ class Events(NamedTuple):
     msg: np.ndarray  # one feature
 
     @classmethod
-    def of(cls, index: "TemporalIndex", count: int) -> Self:
+    def of(cls, index: TemporalIndex, count: int) -> Self:
         amounts = index.numbers[:count, :1] if index.numbers.shape[1] else np.zeros((count, 1))
         times, features = index.time[:count] - index.time[0], np.nan_to_num(amounts)
         src, dst = (renumbered(index)[ends[:count]] for ends in (index.src, index.dst))
         return cls(src, dst, times, features.astype(np.float32))
 
 
-def renumbered(index: "TemporalIndex") -> np.ndarray:
+def renumbered(index: TemporalIndex) -> np.ndarray:
     """Give destinations the first numbers, since PyG draws negatives from their range."""
     others = np.setdiff1d(np.arange(index.node_count), index.destinations)
     return np.argsort(np.concatenate([index.destinations, others]))

@@ -20,7 +20,7 @@ from distgraph.store.synthetic import SyntheticBank
 _HARD_CASES = ("hub", "dates", "many_nodes")
 _PHASES = ("early", "late", "validation")
 
-Figures = dict[str, dict[str, Any]]  # by measurement
+type Figures = dict[str, dict[str, Any]]  # by measurement
 
 
 def measure_scale(config: BenchConfig, progress: Progress) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from distgraph.progress import Progress
 from distgraph.run_folder import RunFolder
 from distgraph.store.store import Store
 
-Figures = dict[str, Any]
+type Figures = dict[str, Any]
 
 _SCRATCH = ".trial"  # in `out`, which all trainers see
 
@@ -29,7 +29,7 @@ class Setup(NamedTuple):
     batch_size: int
 
     @classmethod
-    def of(cls, config: BenchConfig) -> "Setup":
+    def of(cls, config: BenchConfig) -> Setup:
         cluster = config.cluster
         return cls(cluster.name, cluster.trainers, cluster.sampler_count, config.batch_size)
 

@@ -22,7 +22,7 @@ from distgraph.store.ingest import ingest
 _WALKS, _HOPS = 16, 2
 _ROOTS_AT_ONCE, _LEAST_ROOTS = 2000, 100_000
 
-Walker = Callable[[], np.ndarray]  # returns each walk's number of hops
+type Walker = Callable[[], np.ndarray]  # returns each walk's number of hops
 
 
 def compare_walks(config: BenchConfig, progress: Progress) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from distgraph.progress import Progress
 from distgraph.run_folder import RunFolder
 from distgraph.training.engine import Engine
 
-Task = Callable[[Engine], Metrics]  # the leader's result counts
+type Task = Callable[[Engine], Metrics]  # the leader's result counts
 
 _MODULES = {"local": "distgraph.cluster.local", "ray": "distgraph.cluster.ray_launcher"}
 

@@ -24,8 +24,8 @@ class Order:
 
 @dataclass(frozen=True)
 class Crew:
-    config: "RunConfig"
-    folder: "RunFolder"
+    config: RunConfig
+    folder: RunFolder
     job: Any  # a reference to the pickled programme and task, so that no trainer keeps the bytes
     # A reference that goes with each request, since Ray warns of one that a restart needs. Unless
     # it is in a list, Ray fetches it each time.

@@ -71,7 +71,7 @@ class Conductor:
 class Relay(Progress):
     """A trainer's line to the conductor. Only the leader's progress is passed on."""
 
-    def __init__(self, conductor: Any, group: "Group") -> None:
+    def __init__(self, conductor: Any, group: Group) -> None:
         self._conductor, self._group, self._posted = conductor, group, 0.0
         self.stopping = False
         conductor.enlist.remote(group.rank, ray.get_runtime_context().current_actor)

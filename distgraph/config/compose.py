@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -21,8 +21,6 @@ from yaml import YAMLError
 from distgraph.errors import DistgraphError
 from distgraph.options import Options
 
-Config = TypeVar("Config", bound=Options)
-
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package in a wheel, and beside it in a checkout.
 CONFIGS = next(
@@ -37,7 +35,7 @@ GROUPS_OF = {
 _ANY_GROUP = tuple(dict.fromkeys(chain(*GROUPS_OF.values())))
 
 
-def compose(
+def compose[Config: Options](
     schema: type[Config], job: str, options: Mapping[str, Any], config_dir: str | None = None
 ) -> Config:
     """Apply `options`, keyed like `train.epochs`, to the job's files in configs/.
@@ -53,7 +51,7 @@ def compose(
     return validate(schema, {key: options[key] for key in options if key not in _ANY_GROUP}, tree)
 
 
-def validate(
+def validate[Config: Options](
     schema: type[Config], options: Mapping[str, Any], tree: dict[str, Any] | None = None
 ) -> Config:
     """Apply `options` to a tree of settings, or to the schema's defaults."""

@@ -53,7 +53,7 @@ def _option_sets(key: str, axis: str | list[dict[str, Any]]) -> list[dict[str, A
     try:
         override = OverridesParser.create().parse_override(f"{key}={axis}")
         values = list(override.sweep_string_iterator()) if override.is_sweep_override() else [axis]
-    except (HydraException, ValueError):
+    except HydraException, ValueError:
         values = []
     if not values:
         raise DistgraphError(f"{key}={axis} is no sweep. Write 1,2,3 or range(1,4).")

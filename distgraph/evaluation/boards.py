@@ -19,7 +19,7 @@ from distgraph.evaluation.metrics import (
 from distgraph.sampling.candidates import HISTORICAL, NEGATIVE, POSITIVE, RANKED, Candidates
 
 BATCH = 200  # of the published protocols
-Total = Callable[[np.ndarray], np.ndarray]  # sums an array over all trainers
+type Total = Callable[[np.ndarray], np.ndarray]  # sums an array over all trainers
 
 
 class Scored(NamedTuple):
@@ -132,7 +132,9 @@ class BatchedBoard:
 
 def batch_average(negatives: np.ndarray, positives: np.ndarray) -> Metrics:
     cuts = range(BATCH, len(positives), BATCH)
-    batches = list(map(of_scores, np.split(negatives, cuts), np.split(positives, cuts)))
+    batches = list(
+        map(of_scores, np.split(negatives, cuts), np.split(positives, cuts), strict=True)
+    )
     if not len(positives):
         return batches[0]
     means = {key: float(np.mean([batch[key] for batch in batches])) for key in ("ap", "auc")}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-Metrics = dict[str, Any]
+type Metrics = dict[str, Any]
 
 # Bins are 1/65,536 of a logit wide near 0 and four times that at 8. Scores in one bin tie.
 BINS = 1 << 20

@@ -28,7 +28,7 @@ class SourceRankBoard:
         edges = np.add.reduceat(pairs.slot == POSITIVE, starts, dtype=np.int64)
         rank = best_reciprocal_rank if self._best_only else mean_reciprocal_rank
         for key, scores in contenders(self._split, scored).items():
-            of_sources = map(rank, np.split(scores, starts[1:]), edges)
+            of_sources = map(rank, np.split(scores, starts[1:]), edges, strict=True)
             self._sums[key] += sum(of_sources), len(starts), edges.sum()
 
     def summary(self, total: Total) -> dict[str, Metrics]:

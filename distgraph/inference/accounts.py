@@ -17,7 +17,7 @@ class Accounts(NamedTuple):
     ids: pa.Array
     known: np.ndarray  # bool: it has an event before the time
 
-    def take(self, which: Any) -> "Accounts":
+    def take(self, which: Any) -> Accounts:
         return Accounts(self.node[which], self.ids.take(which), self.known[which])
 
 

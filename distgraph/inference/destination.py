@@ -21,7 +21,7 @@ METADATA_KEY = b"distgraph"
 _NOT_KEPT = r"^[=+\-@\t\r\n']|^[\d\s.,:/%$()eE+-]*\d[\d\s.,:/%$()eE+-]*$"
 _WHOLE_NUMBER = r"^(0|[1-9]\d{0,10})$"
 
-Write = Callable[[Mapping[str, Any]], None]
+type Write = Callable[[Mapping[str, Any]], None]
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Destination:
             if self.is_csv and record.exists():
                 try:
                     known = json.loads(record.fs.cat_file(record.path))["checksums"]
-                except (ValueError, KeyError, TypeError):
+                except ValueError, KeyError, TypeError:
                     return record
             if not file.exists():
                 return None

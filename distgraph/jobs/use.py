@@ -16,7 +16,7 @@ from distgraph.training.engine import Engine
 
 SCORES = "scores.parquet"
 
-Task = Callable[[Oracle], Metrics]
+type Task = Callable[[Oracle], Metrics]
 
 
 def consult(trained: Trained, programme: Programme, progress: Progress, task: Task) -> Metrics:

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from distgraph.errors import DistgraphError
 
-Placement = Literal["gpu", "host", "disk"]
+type Placement = Literal["gpu", "host", "disk"]
 
 _HIDDEN = torch.iinfo(torch.int64).min
 NEVER_UPDATED = _HIDDEN + 1

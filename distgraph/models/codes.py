@@ -68,7 +68,7 @@ class FourierCode(nn.Module):
         return Lookup(self(age))
 
 
-TimeCode = ThresholdCode | FourierCode
+type TimeCode = ThresholdCode | FourierCode
 TIME_CODES: dict[str, type[TimeCode]] = {"thresholds": ThresholdCode, "fourier": FourierCode}
 
 

@@ -2,14 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-
-Share = TypeVar("Share")
-Result = TypeVar("Result")
 
 _ITEMS_WORTH_A_THREAD = 500
 _HELPERS = ThreadPoolExecutor(thread_name_prefix="kernel")
@@ -19,7 +15,9 @@ def threads_for(items: int) -> int:
     return max(1, min(torch.get_num_threads(), items // _ITEMS_WORTH_A_THREAD))
 
 
-def side_by_side(work: Callable[[Share], Result], shares: Sequence[Share]) -> list[Result]:
+def side_by_side[Share, Result](
+    work: Callable[[Share], Result], shares: Sequence[Share]
+) -> list[Result]:
     helped = _HELPERS.map(work, shares[1:])
     return [work(shares[0]), *helped]
 

@@ -15,7 +15,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 import distgraph.store.kernel_cache  # noqa: F401
 from distgraph.sampling.prefetch import prefetch
 
-Kernel = Callable[..., None]
+type Kernel = Callable[..., None]
 
 LANES = 16
 

@@ -40,11 +40,11 @@ class Lookup(NamedTuple):
     def take(self, index: Tensor) -> Tensor:
         return gather(self.table, index if self.row is None else gather(self.row, index))
 
-    def through(self, layer: Callable[[Tensor], Tensor]) -> "Lookup":
+    def through(self, layer: Callable[[Tensor], Tensor]) -> Lookup:
         """`layer` must treat each row by itself."""
         return Lookup(layer(self.table), self.row)
 
-    def shortest(self) -> "Lookup":
+    def shortest(self) -> Lookup:
         """Return the same values in as few rows as is at hand, for work that is done row by row."""
         if self.row is None or len(self.table) < self.row.numel():
             return self

@@ -1,14 +1,11 @@
 """Finds a class that an option names."""
 
 import pkgutil
-from typing import TypeVar
 
 from distgraph.errors import DistgraphError
 
-Base = TypeVar("Base")
 
-
-def named_class(option: str, path: str, base: type[Base]) -> type[Base]:
+def named_class[Base](option: str, path: str, base: type[Base]) -> type[Base]:
     try:
         found = pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

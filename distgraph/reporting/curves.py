@@ -7,7 +7,7 @@ from distgraph.reporting.runs import SavedRun
 from distgraph.reporting.setups import Setup
 from distgraph.reporting.summary import BASELINE, epochs_of
 
-Points = tuple[Sequence[float], Sequence[float]]
+type Points = tuple[Sequence[float], Sequence[float]]
 
 
 def training_charts(setups: Sequence[Setup]) -> list[Chart]:

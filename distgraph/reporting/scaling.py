@@ -11,9 +11,9 @@ from distgraph.reporting.report import render_page
 from distgraph.reporting.summary import Table, aligned
 from distgraph.reporting.timing import duration
 
-Report = dict[str, Any]  # as in bench.json
-Row = dict[str, Any]
-Figure = Callable[[Row], float]
+type Report = dict[str, Any]  # as in bench.json
+type Row = dict[str, Any]
+type Figure = Callable[[Row], float]
 
 _AXES = {
     "events": ("Graph size", "events"),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-Table = list[list[str]]  # the first row is the header
+type Table = list[list[str]]  # the first row is the header
 
 BASELINE = "EdgeBank"
 METRIC_NAMES = {"ap": "AP", "auc": "AUC", "mrr": "MRR", "accuracy": "accuracy"}

@@ -32,10 +32,10 @@ class Candidates(NamedTuple):
     banked: np.ndarray | None = None  # bool [P]: EdgeBank's answer
     met: np.ndarray | None = None  # bool [P]: the nodes have an earlier event, in either direction
 
-    def take(self, pairs: np.ndarray | slice) -> "Candidates":
+    def take(self, pairs: np.ndarray | slice) -> Candidates:
         return Candidates(*(None if column is None else column[pairs] for column in self))  # type: ignore[arg-type]
 
-    def of_events(self, start: int, stop: int) -> "Candidates":
+    def of_events(self, start: int, stop: int) -> Candidates:
         return self.take(slice(*np.searchsorted(self.event, (start, stop))))
 
 

@@ -8,16 +8,14 @@ Ages are in seconds, or in the store's own unit where times are a counter; 0 mea
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from distgraph.sampling.candidates import Candidates
 
-Array = TypeVar("Array")
 
-
-class Edges(NamedTuple, Generic[Array]):
+class Edges[Array](NamedTuple):
     """Events as one of their nodes sees them, in any leading shape. Padding is all zeros."""
 
     real: Array  # bool [...]
@@ -26,7 +24,7 @@ class Edges(NamedTuple, Generic[Array]):
     categories: Array  # int16 [..., C]: a one-hot column from 1, or 0 if blank or not in training
 
 
-class Walks(NamedTuple, Generic[Array]):
+class Walks[Array](NamedTuple):
     """Anonymous walks from both nodes of each pair. Pairs share the walks of their roots."""
 
     ends: Array  # int32 [P, 2]: into the roots
@@ -35,26 +33,26 @@ class Walks(NamedTuple, Generic[Array]):
     counts: Array  # uint8 [P, 2, K, L, 2, L]: see `position_counts`
 
 
-class SlotWalks(NamedTuple, Generic[Array]):
+class SlotWalks[Array](NamedTuple):
     """The walks of each slot of some `Edges`. Slots with the same pair and time share them."""
 
     pair: Array  # int32 [...]: into the walks' pairs, from 1; 0 in padding
     walks: Walks[Array]
 
 
-class Statistics(NamedTuple, Generic[Array]):
+class Statistics[Array](NamedTuple):
     counts: Array  # float32 [n, counts]: log(1 + count)
     ages: Array  # float32 [n, ages]
 
 
-class Messages(NamedTuple, Generic[Array]):
+class Messages[Array](NamedTuple):
     """The events of one memory update a node, newest first."""
 
     edges: Edges[Array]  # [n, m]; ages run from the node's previous update
     walks: SlotWalks[Array] | None
 
 
-class Neighbours(NamedTuple, Generic[Array]):
+class Neighbours[Array](NamedTuple):
     """One hop of latest neighbours: n is Q at the first hop, and K times more at each next."""
 
     row: Array  # int32 [n, K]: into the `current` rows
@@ -62,7 +60,7 @@ class Neighbours(NamedTuple, Generic[Array]):
     walks: SlotWalks[Array] | None
 
 
-class Queries(NamedTuple, Generic[Array]):
+class Queries[Array](NamedTuple):
     """The nodes to embed."""
 
     row: Array  # int32 [Q]: into the `current` rows
@@ -72,7 +70,7 @@ class Queries(NamedTuple, Generic[Array]):
     neighbours: list[Neighbours[Array]]  # one a hop
 
 
-class Pairs(NamedTuple, Generic[Array]):
+class Pairs[Array](NamedTuple):
     """The pairs to score."""
 
     ends: Array  # int32 [P, 2]: source and destination, into the queries
@@ -83,7 +81,7 @@ class Pairs(NamedTuple, Generic[Array]):
     weight: Array | None = None  # float32 [P]: in the loss, where the plan may be padded
 
 
-class Writes(NamedTuple, Generic[Array]):
+class Writes[Array](NamedTuple):
     """One new row for each node whose last event of the step fell to this trainer."""
 
     pair: Array  # int32 [W]: that event, into the pairs
@@ -92,7 +90,7 @@ class Writes(NamedTuple, Generic[Array]):
     messages: Messages[Array]
 
 
-class Route(NamedTuple, Generic[Array]):
+class Route[Array](NamedTuple):
     """One trainer's part in one all-to-all, known in advance so that no sizes are exchanged."""
 
     rows: Array  # int64: those of its own rows that are read or written, grouped by who does
@@ -100,14 +98,14 @@ class Route(NamedTuple, Generic[Array]):
     wanted: list[int]  # how many rows it reads from, or writes to, each owner
 
 
-class Exchange(NamedTuple, Generic[Array]):
+class Exchange[Array](NamedTuple):
     time: int  # of the step's first event: rows are read as they stood before it
     reads: dict[str, Route[Array]]  # by row field: `current`, and in training `pending`
     write: Route[Array] | None = None
     write_times: Array | None = None  # int64: the latest event of each of `write.rows`
 
 
-class Plan(NamedTuple, Generic[Array]):
+class Plan[Array](NamedTuple):
     scored: bool  # if not, the step only advances memory
     candidates: Candidates  # the pairs by node and event; they stay on the host
     pairs: Pairs[Array]

@@ -17,7 +17,7 @@ from distgraph.sampling.sampler import Sampler
 from distgraph.sampling.snapshot_plan import SnapshotPlan
 from distgraph.store.index_builder import subset
 
-AnyPlan = Plan[np.ndarray] | SnapshotPlan[np.ndarray]
+type AnyPlan = Plan[np.ndarray] | SnapshotPlan[np.ndarray]
 
 
 class Chunk(NamedTuple):

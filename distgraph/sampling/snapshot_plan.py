@@ -4,15 +4,13 @@ The queries are the step's distinct nodes, in the order of the `current` rows. A
 and e messages.
 """
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from distgraph.sampling.candidates import Candidates
 from distgraph.sampling.plan import Edges, Exchange, Pairs, Statistics
 
-Array = TypeVar("Array")
 
-
-class Block(NamedTuple, Generic[Array]):
+class Block[Array](NamedTuple):
     """The active queries, then whatever of the snapshot their new states depend on."""
 
     within: list[int]  # how many nodes lie within 0, 1, ... hops
@@ -26,7 +24,7 @@ class Block(NamedTuple, Generic[Array]):
     edges: Edges[Array]  # [e]
 
 
-class SnapshotPlan(NamedTuple, Generic[Array]):
+class SnapshotPlan[Array](NamedTuple):
     scored: bool  # if not, the step commits its queries' new states
     candidates: Candidates
     pairs: Pairs[Array]

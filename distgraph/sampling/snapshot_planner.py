@@ -16,8 +16,9 @@ from distgraph.sampling.routes import distinct_by_owner, routes
 from distgraph.sampling.snapshot_plan import Block, SnapshotPlan
 from distgraph.store.index import TemporalIndex, event_of
 
-_Plans = list[SnapshotPlan[np.ndarray]]
-_Share = tuple[Callable[..., SnapshotPlan[np.ndarray]], dict[str, np.ndarray]]  # and rows to read
+type _Plans = list[SnapshotPlan[np.ndarray]]
+# A plan but for its exchange, and the rows to read.
+type _Share = tuple[Callable[..., SnapshotPlan[np.ndarray]], dict[str, np.ndarray]]
 
 _EVERY_EVENT = 2**62
 _LARGEST_RAW_VALUE = 1e9  # its square must fit batch norm's float32

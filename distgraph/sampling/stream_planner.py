@@ -24,7 +24,7 @@ class _Updates(NamedTuple):
     event: np.ndarray
     side: np.ndarray  # 0 if it is that event's source, 1 if its destination
 
-    def take(self, which: np.ndarray | slice) -> "_Updates":
+    def take(self, which: np.ndarray | slice) -> _Updates:
         return _Updates(*(column[which] for column in self))
 
 

@@ -12,7 +12,7 @@ from distgraph.store.store import Store
 _FEW_EVENTS = 100
 _YEAR_SECONDS = 366 * 86_400
 
-Events = dict[str, np.ndarray]  # arrays with a row for each event, by their names in the store
+type Events = dict[str, np.ndarray]  # arrays with a row for each event, by their names in the store
 
 
 def guard_against_stray_times(parent: Store, added: np.ndarray) -> None:

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -51,8 +51,6 @@ from distgraph.store.tgb_set import TgbSet
 from distgraph.store.workspace import Workspace
 
 _BANK_FILE = "synthetic-bank.parquet"
-
-T = TypeVar("T")
 
 
 class Builder:
@@ -120,7 +118,7 @@ class Builder:
             files={},
         )
 
-    def _stage(self, name: str, kind: Any, work: Callable[[], T], spent: str = "") -> T:
+    def _stage[T](self, name: str, kind: Any, work: Callable[[], T], spent: str = "") -> T:
         result, self.draft.arrays = self._workspace.once(
             name, tuple[kind, dict[str, StoredArray]], lambda: (work(), self.draft.arrays), spent
         )

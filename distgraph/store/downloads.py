@@ -41,9 +41,9 @@ def _fetch(url: str, file: Path) -> Path:
         return file.with_suffix("")
     except requests.HTTPError:
         reason = f"the server answered {response.status_code} {response.reason}"
-    except (requests.ConnectionError, requests.Timeout):
+    except requests.ConnectionError, requests.Timeout:
         reason = "the server cannot be reached from this machine"
-    except (requests.RequestException, shutil.ReadError):
+    except requests.RequestException, shutil.ReadError:
         reason = "the file did not arrive whole"
     raise DistgraphError(
         f"{without_credentials(url)}: cannot download it, since {reason}. Try again, or fetch it "

@@ -98,7 +98,7 @@ def _read(file: Location) -> Manifest | None:
     with file.explaining_failure("read it"):
         try:
             text = file.fs.cat_file(file.path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
     try:
         fields = json.loads(text)
@@ -109,7 +109,7 @@ def _read(file: Location) -> Manifest | None:
             )
         if fields.pop("checksum") == _checksum(fields):
             return Manifest.model_validate(fields)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         pass
     raise DistgraphError(
         f"{file}: damaged, or not a distgraph manifest. Copy the store again, or choose another "

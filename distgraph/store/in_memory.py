@@ -19,7 +19,7 @@ def write_table(table: Any, file: Path, option: str) -> tuple[str, ...]:
         table = _from_pandas(table)
     try:
         batches = pa.RecordBatchReader.from_stream(table)
-    except (TypeError, pa.ArrowInvalid):
+    except TypeError, pa.ArrowInvalid:
         raise DistgraphError(
             f"{option} is a {type(table).__name__}; expected a path, an Arrow table, a data frame "
             "or a TemporalData."

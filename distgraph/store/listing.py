@@ -29,7 +29,7 @@ _LABEL = f"""CASE
     WHEN lower(label::VARCHAR) IN ('true', 'false', 'yes', 'no') THEN lower(label::VARCHAR)
     ELSE regexp_replace(label::VARCHAR, '^(-?\\d+)\\.0$', '\\1') END"""
 
-ColumnOptions = Mapping[str, tuple[str, ...] | None]  # by option, such as `labels.node`
+type ColumnOptions = Mapping[str, tuple[str, ...] | None]  # by option, such as `labels.node`
 
 
 @dataclass(frozen=True)

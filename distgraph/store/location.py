@@ -55,7 +55,7 @@ class Location:
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return Location(self.fs, f"{self.path.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
@@ -71,7 +71,7 @@ class Location:
         if "s3" not in self.fs.protocol:  # S3 has no folders, and would create a mistyped bucket
             self.fs.makedirs(self.path.rpartition("/")[0], exist_ok=True)
 
-    def move_to(self, target: "Location") -> None:
+    def move_to(self, target: Location) -> None:
         if self.is_local:
             self.fs.mv(self.path, target.path)
         else:  # where `mv` would take a bracket in the name for a pattern

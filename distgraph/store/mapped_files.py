@@ -17,7 +17,7 @@ ALIGNMENT = 1 << 16  # a multiple of every usual page size
 ROWS_PER_BLOCK = 1 << 20
 
 # Gives a builder a zeroed array to fill, from its name, type and shape.
-Create = Callable[[str, DTypeLike, tuple[int, ...]], np.ndarray]
+type Create = Callable[[str, DTypeLike, tuple[int, ...]], np.ndarray]
 
 _MAP_FIXED = 0x10  # on Linux and macOS; Python's mmap cannot choose an address
 _libc = ctypes.CDLL(None, use_errno=True)

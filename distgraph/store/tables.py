@@ -29,7 +29,7 @@ _OPEN_QUOTE = "a quoted value does not end where its column does. Correct the ro
 
 # Makes a query of a file's rows, whose columns are column0, column1 and so on. It must keep
 # is_end, which is true for a last row that is not the file's own.
-Select = Callable[[str], str]
+type Select = Callable[[str], str]
 
 
 @dataclass(frozen=True)

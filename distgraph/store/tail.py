@@ -39,7 +39,7 @@ def cached_tail(base: TemporalIndex, start: int, store: Location, fingerprint: s
 def _is_sound(listing: Path) -> bool:
     try:
         files = _LISTING.validate_json(listing.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return False
     return not any(fault_of(listing.parent / name, stored) for name, stored in files.items())
 

@@ -15,7 +15,7 @@ from typing import IO, Any
 MAX_LINE_BYTES = 8_000_000
 
 # Hears the rows read so far, and their share of the file.
-Report = Callable[[int, float], None]
+type Report = Callable[[int, float], None]
 
 _DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK_CHARACTERS = 1 << 20

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import duckdb
 from pydantic import BaseModel, TypeAdapter
@@ -18,8 +18,6 @@ from distgraph.store.sql import Database, open_database
 
 UNFINISHED = "unfinished-ingest"
 _JOURNAL = "journal.json"
-
-T = TypeVar("T")
 
 
 class _Journal(BaseModel):
@@ -50,7 +48,7 @@ class Workspace:
             with suppress(duckdb.IOException, duckdb.CatalogException):  # its files are spent
                 database.db.execute(view)
 
-    def once(self, stage: str, kind: type[T], work: Callable[[], T], spent: str = "") -> T:
+    def once[T](self, stage: str, kind: type[T], work: Callable[[], T], spent: str = "") -> T:
         """Run a stage, or recall its result. `spent` is a scratch table that it reads last."""
         adapter, journal = TypeAdapter(kind), self._journal
         if stage in journal.results:

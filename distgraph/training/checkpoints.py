@@ -21,7 +21,7 @@ from distgraph.training.tensor_files import (
     write_tensors,
 )
 
-State = Callable[[], dict[str, Tensor]]  # the weights, and whatever else training goes on from
+type State = Callable[[], dict[str, Tensor]]  # the weights, and whatever else training goes on from
 
 _STATE = "state.safetensors"
 _WORK_PER_SAVE = 30  # the next save waits at least so many times as long as the last took

@@ -12,7 +12,7 @@ from distgraph.sampling.planner import Chunk
 from distgraph.training.parcels import Courier, Parcel
 
 # Starts work on a chunk of steps. Calling the result waits for this trainer's plans.
-Request = Callable[[Pass | Question], Callable[[], Chunk]]
+type Request = Callable[[Pass | Question], Callable[[], Chunk]]
 
 CHUNKS_AHEAD = 3  # for each sampler
 _CHUNKS_SENT_AHEAD = 4  # of those, since they take a GPU's memory

@@ -15,7 +15,7 @@ from distgraph.training.live import train_live
 from distgraph.training.session import Session
 from distgraph.training.tensor_files import save_rows, write_tensors
 
-Log = Callable[[RunFolder, Metrics, list[float]], None]
+type Log = Callable[[RunFolder, Metrics, list[float]], None]
 
 
 def fit(folder: RunFolder, engine: Engine, log: Log | None = None) -> Metrics:

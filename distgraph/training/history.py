@@ -55,7 +55,7 @@ class History(BaseModel):
         return {"history": text, "losses": torch.tensor(self.losses)}
 
     @classmethod
-    def from_tensors(cls, tensors: dict[str, Tensor]) -> "History":
+    def from_tensors(cls, tensors: dict[str, Tensor]) -> History:
         """Take what `as_tensors` gave out of `tensors`."""
         history = cls.model_validate_json(tensors.pop("history").numpy().tobytes())
         history.losses = tensors.pop("losses").tolist()

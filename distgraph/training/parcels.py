@@ -15,8 +15,8 @@ from distgraph.sampling.planner import AnyPlan, Chunk
 from distgraph.sampling.snapshot_plan import SnapshotPlan
 from distgraph.training.padding import Padding
 
-TensorPlan = Plan[Tensor] | SnapshotPlan[Tensor]
-Delivery = tuple[Chunk, Sequence["Parcel"]]
+type TensorPlan = Plan[Tensor] | SnapshotPlan[Tensor]
+type Delivery = tuple[Chunk, Sequence[Parcel]]
 
 _ALIGNMENT = 256
 _UPLOAD_THREADS = 2

@@ -41,7 +41,7 @@ def read_tensors(folder: RunFolder, name: str, checksum: str) -> dict[str, Tenso
 def read_contents(folder: RunFolder, name: str) -> dict[str, str]:
     try:
         return dict(json.loads(folder.read(f"{name}/{CONTENTS}")))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise DamagedFile(f"{folder}/{name}/{CONTENTS} is damaged.") from None
 
 
