@@ -1,4 +1,4 @@
-"""Turns ages, edges and statistics into vectors."""
+"""Turns ages and edges into vectors."""
 
 import math
 from itertools import accumulate
@@ -8,10 +8,8 @@ from torch import Tensor, nn
 
 from distgraph.config.model import NefOptions
 from distgraph.models.layers import Lookup, joined
-from distgraph.sampling.overlap import CIRCLE_SIZES, OVERLAP_AGES, OVERLAP_COUNTS
-from distgraph.sampling.plan import Edges, Statistics
+from distgraph.sampling.plan import Edges
 from distgraph.sampling.scales import Scales
-from distgraph.sampling.statistics import NODE_AGES, NODE_COUNTS, PAIR_AGES, PAIR_COUNTS
 
 
 class LogAge(nn.Module):
@@ -106,24 +104,6 @@ class EdgeCode(nn.Module):
                 if width
             ]
         return parts
-
-
-class StatisticsCode(nn.Module):
-    def __init__(self, counts: int, ages: int, age_width: int, scales: Scales) -> None:
-        super().__init__()
-        self.width = counts + ages * age_width
-        self.age_code = ThresholdCode(age_width, scales)
-
-    def forward(self, statistics: Statistics[Tensor]) -> Tensor:
-        return torch.cat([statistics.counts / 2, self.age_code(statistics.ages).flatten(1)], dim=1)
-
-
-def node_code(scales: Scales, age_width: int = 32) -> StatisticsCode:
-    return StatisticsCode(NODE_COUNTS + CIRCLE_SIZES, NODE_AGES, age_width, scales)
-
-
-def pair_code(scales: Scales, age_width: int = 32) -> StatisticsCode:
-    return StatisticsCode(PAIR_COUNTS + OVERLAP_COUNTS, PAIR_AGES + OVERLAP_AGES, age_width, scales)
 
 
 def walk_feature_widths(nef: NefOptions, scales: Scales) -> tuple[int, int]:

@@ -4,8 +4,9 @@ from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
 from distgraph.models.attention import Attention, Sum
-from distgraph.models.codes import TIME_CODES, EdgeCode, LogAge, TimeCode, node_code
+from distgraph.models.codes import TIME_CODES, EdgeCode, LogAge, TimeCode
 from distgraph.models.layers import Lookup, gather
+from distgraph.models.statistics_code import node_code
 from distgraph.sampling.plan import Queries
 from distgraph.sampling.scales import Scales
 
@@ -45,7 +46,8 @@ class Embedder(nn.Module):
             static = self.of_node_features(node_features)
             current, own = current + static, Lookup(own.values() + gather(static, queries.row))
         if self.statistics_code is not None and self.of_statistics is not None:
-            described = self.of_statistics(self.statistics_code(queries.statistics))
+            assert queries.statistics is not None
+            described = self.statistics_code.through(self.of_statistics, queries.statistics)
             own = Lookup(own.values() + described)
         if self.drift is not None:
             own = Lookup(own.values() * (1 + self.drift(queries.idle[:, None])))

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from distgraph.config.model import ModelOptions
 from distgraph.models.base import LateRows, Output, StreamModel
-from distgraph.models.codes import pair_code
 from distgraph.models.embedding import Embedder
 from distgraph.models.layers import Lookup, gather, masked_mean, mlp
 from distgraph.models.nef import NefGenerator
 from distgraph.models.retrieval import Retrieval
+from distgraph.models.statistics_code import pair_code
 from distgraph.models.updater import Updater
 from distgraph.sampling.plan import Messages, Plan, SlotWalks
 from distgraph.sampling.scales import Scales
@@ -67,10 +67,11 @@ class NefTgn(StreamModel):
             embeddings = own_states.values()
         ends = gather(embeddings, plan.pairs.ends)  # [P, 2, D]
         evidence = [ends.flatten(1)] + ([] if pair_nef is None else [pair_nef])
-        if plan.pairs.statistics is not None:
-            evidence.append(self.pair_code(plan.pairs.statistics))
-        logits = self.decoder(torch.cat(evidence, dim=1)).squeeze(1)
-        return Output(logits, embeddings, new_rows, extra_loss)
+        if plan.pairs.statistics is None:
+            logits = self.decoder(torch.cat(evidence, dim=1))
+        else:
+            logits = self.pair_code.through(self.decoder, plan.pairs.statistics, *evidence)
+        return Output(logits.squeeze(1), embeddings, new_rows, extra_loss)
 
     def update(self, pending: Tensor, messages: Messages[Tensor]) -> Tensor:
         return self.updater(pending, messages, self._nef_of(messages.walks))

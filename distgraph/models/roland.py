@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
 from distgraph.models.base import Output, SnapshotModel
-from distgraph.models.codes import EdgeCode, ThresholdCode, node_code, pair_code
+from distgraph.models.codes import EdgeCode, ThresholdCode
 from distgraph.models.convolutions import EdgeCodes, NamedConv, ResidualEdgeConv
 from distgraph.models.layers import BatchNorm, gather
 from distgraph.models.linear import Linear, linear
 from distgraph.models.retrieval import Retrieval
 from distgraph.models.snapshot_updaters import UPDATERS
+from distgraph.models.statistics_code import node_code, pair_code
 from distgraph.sampling.plan import Pairs
 from distgraph.sampling.scales import Scales
 from distgraph.sampling.snapshot_plan import Block, SnapshotPlan
