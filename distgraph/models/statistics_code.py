@@ -55,7 +55,7 @@ class _SumOfRows(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, pull: Tensor) -> tuple[Tensor, None]:
-        gradient = pull.new_zeros(context.shape)
+        gradient, pull = torch.zeros(context.shape), pull.float()  # bfloat16 would stop adding up
         for rows in context.rows.T.contiguous():
             gradient.index_add_(0, rows, pull)
         return gradient, None

@@ -51,6 +51,7 @@ def test_layers_that_do_not_start_with_a_linear_one_get_the_codes(code, statisti
 
 def test_many_rows_can_be_computed_in_bfloat16(code, statistics):
     layer = nn.Linear(code.width, 6)
+    statistics.ages[:, 0] = 5  # so that one row of the table takes a long sum
     expected, _ = outcome(lambda: layer(code(statistics)), [layer.weight])
     rounded = torch.autocast("cpu", torch.bfloat16)(lambda: code.through(layer, statistics).float())
     actual, _ = outcome(rounded, [layer.weight])
