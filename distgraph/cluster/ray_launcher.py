@@ -36,7 +36,8 @@ def launch(
     cluster, scratch = config.cluster, f"{_SCRATCH}-{uuid.uuid4().hex}"
     # Ray sets a handler of its own for SIGTERM when it connects, so ours comes after.
     with ray_session(cluster), stop_requests(saves) as stopping, ExitStack() as ending:
-        allotment = allot(cluster)
+        streams = programme.course.streams.values()
+        allotment = allot(cluster, copies_index=any(one.kept is not None for one in streams))
         cluster = cluster.model_copy(update={"samplers": allotment.samplers})
         config = config.model_copy(update={"cluster": cluster})
         progress.say(
@@ -48,12 +49,13 @@ def launch(
             ray.put(cloudpickle.dumps(one)) for one in (programme.course, (programme, task))
         )
         samplers = _samplers(cluster, allotment)
+        placings = [sampler.__ray_ready__.remote() for sampler in samplers]
         for sampler in samplers:
             ending.callback(ray.kill, sampler)
             sampler.prepare.remote([course])
         conductor = take_conductor()
         crew = Crew(config, folder, job, [course], samplers, conductor)
-        watch = Watch(crew, allotment, progress)
+        watch = Watch(crew, allotment, placings, progress)
         ending.callback(watch.dismiss)
         order = Order(
             trainers=cluster.trainers,

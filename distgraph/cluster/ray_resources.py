@@ -38,10 +38,13 @@ class Allotment(NamedTuple):
         )
 
 
-def allot(cluster: ClusterOptions) -> Allotment:
+def allot(cluster: ClusterOptions, copies_index: bool) -> Allotment:
+    """If each sampler `copies_index`, many of them could fill a disk."""
     present, growing = ray.cluster_resources(), cluster.placement == "resources"
     gpus = cluster.device == "cuda" or (cluster.device == "auto" and "GPU" in present)
-    samplers = cluster.samplers or (_samplers_for_gpus(cluster.trainers, present) if gpus else 1)
+    samplers = cluster.sampler_count
+    if gpus and not (cluster.samplers or copies_index):
+        samplers = _samplers_for_gpus(cluster.trainers, present.get("GPU", 0))
     # With fewer cores than processes, as on a laptop, they share. Ray counts in ten-thousandths.
     to_a_core = math.ceil((cluster.trainers + samplers) / max(1, present.get("CPU", 0)))
     cpus = 1 if growing else 10_000 // to_a_core / 10_000
@@ -56,15 +59,18 @@ def allot(cluster: ClusterOptions) -> Allotment:
     return allotment
 
 
-def _samplers_for_gpus(trainers: int, present: dict[str, float]) -> int:
+def _samplers_for_gpus(trainers: int, gpus: float) -> int:
     """They get these GPUs' share of the cores, as far as other jobs leave it free."""
-    free, share = ray.available_resources(), trainers / max(trainers, present.get("GPU", 0))
-    limits = [
-        min(share * present[name], free.get(name, 0)) - kept
-        for name, kept in (("CPU", trainers), ("sampler", 0))
-        if name in present
-    ]
-    return max(1, int(min(min(limits, default=0), MOST_SAMPLERS * trainers)))
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    has_roles = any("sampler" in node for node in nodes)
+    needs, for_trainers = (("CPU", "sampler"), 0) if has_roles else (("CPU",), trainers)
+
+    def places(resources: dict[str, float]) -> float:
+        return min(resources.get(name, 0) for name in needs)
+
+    share = sum(map(places, nodes)) * trainers / max(trainers, gpus)
+    room = min(share, places(ray.available_resources())) - for_trainers
+    return max(1, min(int(room), MOST_SAMPLERS * trainers))
 
 
 def cores_of_this_node() -> int:

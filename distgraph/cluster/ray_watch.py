@@ -18,7 +18,11 @@ _START_SECONDS = 180  # for a process to import torch, once it has its resources
 
 
 class Watch:
-    def __init__(self, crew: Crew, allotment: Allotment, progress: Progress) -> None:
+    def __init__(
+        self, crew: Crew, allotment: Allotment, placings: list[Any], progress: Progress
+    ) -> None:
+        """Each of `placings` is a reference that is ready once a sampler has started."""
+        self._unplaced = placings
         self._cluster, self._allotment = crew.config.cluster, allotment
         self._conductor, self._samplers = crew.conductor, crew.samplers
         self._progress, self._restarts = progress, 0
@@ -35,7 +39,11 @@ class Watch:
                 if kind == "result":
                     return dict(content)
                 self._read(kind, content)
-            if len(self._pulses) == self._cluster.trainers:
+            if self._unplaced:
+                _, self._unplaced = ray.wait(
+                    self._unplaced, num_returns=len(self._unplaced), timeout=0
+                )
+            if len(self._pulses) == self._cluster.trainers and not self._unplaced:
                 self._check_running()
             elif stopping():
                 raise Stopped  # nobody has anything to save
@@ -109,9 +117,10 @@ class Watch:
         waited, seconds = time.monotonic() - self._moved, self._cluster.wait_seconds
         self._check_resources()
         if waited > seconds + _START_SECONDS:
+            late = "samplers" if self._unplaced else "trainers"
             raise DistgraphError(
-                f"The trainers have not started in {waited:.0f} s. Other jobs may hold the "
-                "resources, or no one node has a trainer's. See `ray status`, or raise "
+                f"The {late} have not started in {waited:.0f} s. Other jobs may hold the "
+                "resources, or no one node has enough. See `ray status`, or raise "
                 "cluster.wait_seconds."
             )
 

@@ -93,23 +93,56 @@ import time, ray
 from distgraph.cluster.ray_resources import allot
 from distgraph.config.run import ClusterOptions
 
-def samplers(**options):
-    return allot(ClusterOptions(name="ray", **options)).samplers
+def samplers(copies_index=False, **options):
+    return allot(ClusterOptions(name="ray", **options), copies_index).samplers
 
 ray.init("local", num_cpus=8, num_gpus=2, include_dashboard=False)
 assert (samplers(), samplers(trainers=2), samplers(device="cpu")) == (3, 6, 1)
-assert samplers(samplers=8) == 8
+assert (samplers(samplers=8), samplers(copies_index=True)) == (8, 1)
 ray.get(ray.util.placement_group([{"CPU": 5}]).ready())
 while ray.available_resources()["CPU"] > 3:
     time.sleep(0.1)
 assert samplers(trainers=1) == 2
 
 ray.get(ray.util.placement_group([{"CPU": 3}]).ready())
-trainer = allot(ClusterOptions(name="ray")).trainer | {"GPU": 1}
+trainer = allot(ClusterOptions(name="ray"), False).trainer | {"GPU": 1}
 assert ray.util.placement_group([trainer]).wait(60), "samplers can keep a trainer from its GPU"
 """
     status, output = network.run("python", "-c", program)
     assert status == 0, output
+
+
+def test_samplers_for_gpus_count_only_the_cores_of_their_own_nodes(network):
+    program = """
+import ray
+from ray.cluster_utils import Cluster
+from distgraph.cluster.ray_resources import allot
+from distgraph.config.run import ClusterOptions
+
+cluster = Cluster()
+cluster.add_node(num_cpus=6, num_gpus=1, include_dashboard=False)
+cluster.add_node(num_cpus=3, resources={"sampler": 8})
+ray.init(cluster.address)
+while "sampler" not in ray.available_resources():
+    pass
+assert allot(ClusterOptions(name="ray"), False).samplers == 3
+"""
+    status, output = network.run("python", "-c", program)
+    assert status == 0, output
+
+
+def test_samplers_that_find_no_place_are_named(network):
+    program = """
+import ray, distgraph
+from distgraph.cluster import ray_watch
+
+ray_watch._START_SECONDS = 0
+ray.init("local", num_cpus=2, resources={"sampler": 1}, include_dashboard=False)
+ray.get(ray.util.placement_group([{"sampler": 1}]).ready())
+distgraph.train({"data.events": 2000, "cluster.wait_seconds": 15}, cluster="ray", out="unplaced")
+"""
+    _, output = network.run("python", "-c", program)
+    assert "The samplers have not started" in output, output
 
 
 def test_sigterm_before_the_trainers_start_ends_the_job_and_its_own_ray(network):
