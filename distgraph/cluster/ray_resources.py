@@ -75,4 +75,5 @@ def _samplers_for_gpus(trainers: int, gpus: float) -> int:
 
 def cores_of_this_node() -> int:
     own = ray.get_runtime_context().get_node_id()
-    return next(int(node["Resources"]["CPU"]) for node in ray.nodes() if node["NodeID"] == own)
+    resources = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == own)
+    return int(resources.get("CPU", 1))  # a GPU's node may declare none

@@ -131,6 +131,18 @@ assert allot(ClusterOptions(name="ray"), False).samplers == 3
     assert status == 0, output
 
 
+def test_a_gpus_node_that_declares_no_cpu_counts_as_one_core(network):
+    program = """
+import ray
+from distgraph.cluster.ray_resources import cores_of_this_node
+
+ray.init("local", num_cpus=0, num_gpus=1, include_dashboard=False)
+assert cores_of_this_node() == 1
+"""
+    status, output = network.run("python", "-c", program)
+    assert status == 0, output
+
+
 def test_samplers_that_find_no_place_are_named(network):
     program = """
 import ray, distgraph
