@@ -30,10 +30,14 @@ def usable_cores() -> int:
     return cores
 
 
-def trainer_threads(cluster: ClusterOptions, course: Course, cores: int, trainers: int) -> Threads:
+def trainer_threads(
+    cluster: ClusterOptions, course: Course, cores: int, trainers: int, samplers: int
+) -> Threads:
     """`cores` and `trainers` are those of the trainer's machine."""
     if cluster.threads:
         return Threads(cluster.threads, helped=False)
-    share = cluster.threads_among(cores, trainers, course.sampling_share)
+    least = 1 if cluster.name == "ray" else 0  # where samplers cannot take turns with a trainer
+    apart = min(samplers, max(least, int(cores * course.sampling_share)))
+    share = max(1, (cores - apart) // trainers)
     number = min(share, course.useful_threads(cluster.trainers) or share)
     return Threads(number, helped=2 * number * trainers <= cores)

@@ -7,7 +7,7 @@ import torch
 
 from distgraph.cluster.cores import MOST_SAMPLERS, trainer_threads, usable_cores
 from distgraph.cluster.launchers import Task
-from distgraph.cluster.local_samplers import OwnSampler, SamplerProcesses, SamplerThreads
+from distgraph.cluster.local_samplers import SamplerProcesses, SamplersInTurn, SamplerThreads
 from distgraph.cluster.signals import stop_requests
 from distgraph.config.run import ClusterOptions, RunConfig
 from distgraph.errors import DistgraphError
@@ -41,18 +41,18 @@ def local_engine(
 ) -> Iterator[Engine]:
     group, planner = Group(local_device(config.cluster)), planner_for(programme.course, trainers=1)
     on_gpu, cores = group.device.type == "cuda", usable_cores()
-    count = config.cluster.samplers or max(
-        1, min(cores - 1 if on_gpu else cores // 4, MOST_SAMPLERS)
-    )
-    cluster = config.cluster.model_copy(update={"samplers": count})
-    threads = trainer_threads(cluster, programme.course, torch_cores(), 1)
-    samplers: OwnSampler | SamplerThreads | SamplerProcesses
+    spare = min(cores - 1 if on_gpu else cores // 4, MOST_SAMPLERS)
+    wanted = config.cluster.samplers or spare
+    threads = trainer_threads(config.cluster, programme.course, torch_cores(), 1, wanted)
+    count = max(1, wanted)
+    samplers: SamplerThreads | SamplerProcesses
     if on_gpu:
         samplers = SamplerProcesses(planner, count)
     elif threads.number < cores or config.cluster.samplers:
         samplers = SamplerThreads(planner, count)
     else:
-        samplers = OwnSampler(planner)
+        samplers = SamplersInTurn(planner, cores)
+    cluster = config.cluster.model_copy(update={"samplers": count})
     config = config.model_copy(update={"cluster": cluster})
     with closing(samplers), torch_threads(threads.number):
         yield Engine(config, programme, group, samplers.request, progress, stopping, threads.helped)

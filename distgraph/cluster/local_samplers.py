@@ -1,4 +1,4 @@
-"""Samplers on this machine: the trainer itself, threads, or for a GPU, processes."""
+"""Samplers on this machine: threads, or for a GPU, processes."""
 
 import gc
 import mmap
@@ -9,7 +9,9 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent import futures
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import cache, partial
 from itertools import accumulate
 
 import numpy as np
@@ -21,19 +23,6 @@ from distgraph.training.feed import CHUNKS_AHEAD
 
 _SLOT_BYTES = 1 << 28  # of addresses; a page takes memory only once it is written
 _ALIGNMENT = 64
-
-
-class OwnSampler:
-    """For a trainer on every core: if a sampler displaced one thread, all would wait for it."""
-
-    def __init__(self, planner: Planner) -> None:
-        self._planner = planner
-
-    def request(self, part: Pass | Question) -> Callable[[], Chunk]:
-        return lambda: self._planner.chunk(part)[0]
-
-    def close(self) -> None:
-        pass
 
 
 class SamplerThreads:
@@ -49,6 +38,34 @@ class SamplerThreads:
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
+
+
+class SamplersInTurn(SamplerThreads):
+    """For a trainer on every core: if a sampler displaced one thread, all would wait for it.
+
+    So they plan only while the trainer waits, and then a chunk on each core.
+    """
+
+    def __init__(self, planner: Planner, cores: int) -> None:
+        super().__init__(planner, cores)
+        self._cores = cores
+        self._unstarted: list[Callable[[], Future[list[Chunk]]]] = []
+
+    def request(self, part: Pass | Question) -> Callable[[], Chunk]:
+        start = cache(partial(self._pool.submit, self._planner.chunk, part))
+        self._unstarted.append(start)
+
+        def wait() -> Chunk:
+            if start not in self._unstarted:
+                return start().result()[0]
+            self._unstarted.remove(start)
+            others = [other() for other in self._unstarted[: self._cores - 1]]
+            del self._unstarted[: len(others)]
+            (own,) = self._planner.chunk(part)
+            futures.wait(others)
+            return own
+
+        return wait
 
 
 class SamplerProcesses:

@@ -39,7 +39,7 @@ def work(crew: Crew, gpus: bool) -> None:
                 "URL."
             )
         programme, task = unpacked(ray.get(crew.job), f"Trainer {group.rank}")
-        machine = cores_of_this_node(), group.on_this_machine
+        machine = cores_of_this_node(), group.on_this_machine, len(crew.samplers)
         threads = trainer_threads(crew.config.cluster, programme.course, *machine)
         torch.set_num_threads(threads.number)
         request = partial(_request, crew, relay, group.rank, cycle(range(len(crew.samplers))))

@@ -157,12 +157,6 @@ class ClusterOptions(Options):
     def sampler_count(self) -> int:
         return self.samplers or 1
 
-    def threads_among(self, cores: int, trainers: int, sampling_share: float) -> int:
-        """Samplers get cores apart, up to their share of the work."""
-        least = 1 if self.name == "ray" else 0  # where a trainer cannot make its own plans
-        apart = min(self.sampler_count, max(least, int(cores * sampling_share)))
-        return self.threads or max(1, (cores - apart) // trainers)
-
     @model_validator(mode="after")
     def _check_launcher(self) -> Self:
         if self.name == "local" and (self.trainers > 1 or self.address):

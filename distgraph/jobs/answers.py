@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from distgraph.cluster.local import torch_cores
 from distgraph.config.use import EmbedConfig, PredictConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
@@ -18,11 +17,6 @@ from distgraph.store.listing import ColumnOptions, read_listing
 
 
 def embed(config: EmbedConfig, progress: Progress) -> Metrics:
-    if config.cluster.name == "local":
-        # With no gradients to compute, sampling is half of the work.
-        threads = config.cluster.threads_among(torch_cores(), 1, sampling_share=0.5)
-        cluster = config.cluster.model_copy(update={"threads": threads})
-        config = config.model_copy(update={"cluster": cluster})
     return _answer(config, progress, write_embeddings, "nodes", {"node": config.node})
 
 

@@ -38,7 +38,7 @@ def store(tmp_path_factory):
 def test_a_trainer_takes_the_threads_that_its_steps_can_use(store, options, machine, expected):
     config = compose(RunConfig, "train", options)
     cluster, course = config.cluster, draw_up(store, config).course
-    assert trainer_threads(cluster, course, machine, cluster.trainers) == expected
+    assert trainer_threads(cluster, course, machine, cluster.trainers, samplers=1) == expected
 
 
 @pytest.mark.parametrize(("quota", "expected"), [("max", 64), ("50000", 1), ("250000", 3)])

@@ -3,14 +3,16 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
+import torch
 
 from distgraph import DistgraphError
 from distgraph.cluster import local, local_samplers
-from distgraph.cluster.local_samplers import SamplerProcesses
+from distgraph.cluster.local_samplers import SamplerProcesses, SamplersInTurn
 from distgraph.evaluation.protocols import draw_up
 from distgraph.sampling.plan import arrays_of
 from distgraph.sampling.planners import planner_for
@@ -60,17 +62,49 @@ def test_a_slot_is_used_again_once_its_plans_are_dropped(work):
 
 
 @pytest.mark.parametrize(
-    ("cores", "samplers", "own"), [(1, None, True), (1, 1, False), (4, None, False)]
+    ("cores", "options", "threads", "in_turn"),
+    [
+        (1, {}, 1, True),
+        (1, {"cluster.samplers": 1}, 1, False),
+        (2, {}, 1, False),
+        (2, {"train.batch_size": 8000}, 2, True),
+        (2, {"train.batch_size": 8000, "cluster.samplers": 1}, 1, False),
+        (4, {"train.batch_size": 8000}, 3, False),
+    ],
+    ids=str,
 )
-def test_a_trainer_plans_for_itself_only_if_it_has_every_core(
-    tmp_path, monkeypatch, cores, samplers, own
+def test_samplers_take_turns_only_with_a_trainer_that_has_every_core(
+    tmp_path, monkeypatch, cores, options, threads, in_turn
 ):
-    monkeypatch.setattr(local, "usable_cores", lambda: cores)
-    store = store_of(tmp_path, random_events(100, 10))
-    with engine_of(store, {"cluster.samplers": samplers, "cluster.threads": 1}) as engine:
-        before, part = set(threading.enumerate()), engine.programme.training
-        assert sum(parcel.plan.step_events for parcel in engine.feed.parcels(part)) == 80
-        assert (not set(threading.enumerate()) - before) == own
+    for counter in ("usable_cores", "torch_cores"):
+        monkeypatch.setattr(local, counter, lambda: cores)
+    with engine_of(store_of(tmp_path, random_events(100, 10)), options) as engine:
+        samplers = engine.feed._request.__self__
+        assert (torch.get_num_threads(), type(samplers) is SamplersInTurn) == (threads, in_turn)
+
+
+def test_samplers_in_turn_plan_a_chunk_on_each_core_and_only_during_a_wait(work):
+    (planner, parts, expected), planned, together = work, [], threading.Barrier(2, timeout=60)
+
+    def chunk(part):
+        together.wait()
+        planned.append(parts.index(part))
+        return planner.chunk(part)
+
+    with closing(SamplersInTurn(SimpleNamespace(chunk=chunk), 2)) as samplers:
+        waits = [samplers.request(part) for part in parts[:4]]
+        assert not planned
+        for number, by_then in [(2, [0, 2]), (0, [0, 2]), (1, [0, 1, 2, 3]), (3, [0, 1, 2, 3])]:
+            np.testing.assert_equal(contents(waits[number]()), expected[number])
+            assert sorted(planned) == by_then
+
+
+def test_a_fault_in_a_turn_is_raised_with_its_own_chunk():
+    with closing(SamplersInTurn(SimpleNamespace(chunk=lambda part: [1 / part]), 2)) as samplers:
+        sound, faulty = samplers.request(1), samplers.request(0)
+        assert sound() == 1
+        with pytest.raises(ZeroDivisionError):
+            faulty()
 
 
 def test_a_dead_sampler_is_named(work):
