@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from distgraph.models.attention_in_place import AttendInPlace
+from distgraph.models.codes import NarrowedCode
 from distgraph.models.layers import Lookup, joined
 
 
@@ -14,8 +15,12 @@ class Attention(nn.Module):
     The result is the same, for a K-th of the multiplications.
     """
 
-    def __init__(self, width: int, key_width: int, heads: int) -> None:
+    def __init__(
+        self, width: int, key_width: int, heads: int, narrowed: NarrowedCode | None = None
+    ) -> None:
+        """Keys come with fewer columns than `key_width`, if they hold a `narrowed` code."""
         super().__init__()
+        self.fitted = narrowed or nn.Identity()
         self.heads, head_width = heads, width // heads
         self.query = nn.Linear(width, width)
         bound = key_width**-0.5
@@ -25,13 +30,13 @@ class Attention(nn.Module):
 
     def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
         query = self.query(own.table).unflatten(1, (self.heads, -1)).transpose(0, 1)
-        query = query @ (self.key * self.scale)
+        query = query @ self.fitted(self.key * self.scale)
         if AttendInPlace.takes(query, keys):
             pooled = AttendInPlace.apply(query, own.row, keys, real)
         else:
             query = query if own.row is None else query.index_select(1, own.row)
             pooled = attend(query, joined(keys), real)
-        return (pooled @ self.value).transpose(0, 1).flatten(1)
+        return (pooled @ self.fitted(self.value.mT).mT).transpose(0, 1).flatten(1)
 
 
 def attend(query: Tensor, keys: Tensor, real: Tensor) -> Tensor:

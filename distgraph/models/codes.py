@@ -50,6 +50,35 @@ class ThresholdCode(nn.Module):
         return Lookup(self.table, self.log_age(age).mul_(self.LEVELS).ceil_().int())
 
 
+class NarrowedCode(nn.Module):
+    """A wide `ThresholdCode` in fewer columns, for weights that are multiplied with it often.
+
+    Neighbouring thresholds are so alike that 48 mixtures of them give each to within 5e-6.
+    """
+
+    WIDTH = 48
+    table: Tensor
+    mixtures: Tensor
+
+    def __init__(self, code: ThresholdCode, first_column: int) -> None:
+        """The code's columns lie among the weights' others, from `first_column` on."""
+        super().__init__()
+        self._code, self._widths = code, [first_column, code.table.shape[1]]
+        table = code.table.double()
+        mixtures = torch.linalg.eigh(table.T @ table).eigenvectors[:, -self.WIDTH :]
+        self.register_buffer("table", (table @ mixtures).float(), persistent=False)
+        self.register_buffer("mixtures", mixtures.float().contiguous(), persistent=False)
+
+    def forward(self, weights: Tensor) -> Tensor:
+        """Return the weights that do to the narrowed columns what these do to the code's."""
+        others = weights.shape[-1] - sum(self._widths)
+        before, of_code, after = weights.split([*self._widths, others], dim=-1)
+        return torch.cat([before, of_code @ self.mixtures, after], dim=-1)
+
+    def lookup(self, age: Tensor) -> Lookup:
+        return Lookup(self.table, self._code.lookup(age).row)
+
+
 class FourierCode(nn.Module):
     """cos(w * age + b), trainable, with w from 1 to 1e-9 per second at first (Xu et al., 2020)."""
 

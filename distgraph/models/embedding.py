@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from distgraph.config.model import ModelOptions
 from distgraph.models.attention import Attention, Sum
-from distgraph.models.codes import TIME_CODES, EdgeCode, LogAge, TimeCode
+from distgraph.models.codes import TIME_CODES, EdgeCode, LogAge, NarrowedCode, ThresholdCode
 from distgraph.models.layers import Lookup, gather
 from distgraph.models.statistics_code import node_code
 from distgraph.sampling.plan import Queries
@@ -23,14 +23,17 @@ class Embedder(nn.Module):
             self.of_statistics = nn.Linear(self.statistics_code.width, width)
         if options.embedding == "projection":
             self.drift = nn.Sequential(LogAge(scales), nn.Linear(1, width))
+        narrowed = None
         if hops:
-            self.time_code: TimeCode = TIME_CODES[options.time_code](options.time_width, scales)
+            code = TIME_CODES[options.time_code](options.time_width, scales)
+            wide = options.embedding == "attention" and options.time_width > NarrowedCode.WIDTH
+            if wide and isinstance(code, ThresholdCode):
+                narrowed = NarrowedCode(code, first_column=width)
+            self.time_code = narrowed or code
         key_width = width + options.time_width + scales.edge_width
+        nef_width = options.nef.width * options.nef.in_embedding
         self.layers = nn.ModuleList(
-            GraphLayer(
-                options, key_width + options.nef.width * (options.nef.in_embedding and not hop)
-            )
-            for hop in range(hops)
+            GraphLayer(options, key_width + nef_width * (not hop), narrowed) for hop in range(hops)
         )
 
     def forward(
@@ -71,11 +74,13 @@ class Embedder(nn.Module):
 class GraphLayer(nn.Module):
     """Pools a node's neighbours, and joins the result to the node's own vector."""
 
-    def __init__(self, options: ModelOptions, key_width: int) -> None:
+    def __init__(
+        self, options: ModelOptions, key_width: int, narrowed: NarrowedCode | None
+    ) -> None:
         super().__init__()
         width = options.width
         self.pool = (
-            Attention(width, key_width, options.heads)
+            Attention(width, key_width, options.heads, narrowed)
             if options.embedding == "attention"
             else Sum(width, key_width)
         )

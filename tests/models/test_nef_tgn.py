@@ -5,10 +5,19 @@ import torch
 from distgraph.cluster.local import torch_threads
 from distgraph.models.attention import Attention, attend
 from distgraph.models.attention_in_place import AttendInPlace
+from distgraph.models.codes import NarrowedCode
 from distgraph.models.layers import Lookup
 from distgraph.models.nef import NefGenerator
 from distgraph.training.learner import Learner
-from graphs import VARIANTS, engine_of, plans_of, random_events, scores_of, store_of
+from graphs import (
+    VARIANTS,
+    engine_of,
+    losses_and_rows,
+    plans_of,
+    random_events,
+    scores_of,
+    store_of,
+)
 
 READS_NEIGHBOURS = ["tgn", "nef_tgn", "nef_tgn_paper", "mean_lstm_two_hops", "sum_with_features"]
 # A has two neighbours when it pays the newcomer N. X and Y are connected to nobody else.
@@ -146,6 +155,27 @@ def test_queries_of_one_node_share_its_projections_without_a_change(tmp_path, va
     shared = losses()
     monkeypatch.setattr(Lookup, "shortest", lambda self: Lookup(self.values()))
     torch.testing.assert_close(shared, losses(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("time_width", [49, 100, 500])
+@pytest.mark.parametrize("name", ["tgn", "mean_lstm_two_hops"])
+def test_a_narrowed_time_code_scores_and_learns_as_the_whole_one(
+    tmp_path, monkeypatch, name, time_width
+):
+    store = store_of(tmp_path, random_events(200, 12), amount=range(200))
+    options = VARIANTS[name] | {"model.time_width": time_width, "model.time_code": "thresholds"}
+    options |= {"train.batch_size": 50, "train.optimizer": "sgd", "train.learning_rate": 0.1}
+
+    def results():
+        with engine_of(store, options) as engine:
+            columns = engine.model.embedder.time_code.table.shape[1]
+        return columns, (losses_and_rows(store, options), scores_of(store, options, fit_on=99))
+
+    columns, narrowed = results()
+    monkeypatch.setattr(NarrowedCode, "WIDTH", time_width)
+    all_columns, whole = results()
+    assert (columns, all_columns) == (48, time_width)
+    torch.testing.assert_close(narrowed, whole, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ SET_UPS = VARIANTS | {
     "roland_paper_normed": ROLANDS["roland_paper_normed"]
     | {"protocol": "holdout", "model.roland.input_blocks": 0}
     | {"train.optimizer": "adam", "train.learning_rate": 1e-9},
+    "narrowed_time_code": {"model": "tgn", "model.time_width": 100},
     "no_graphs": {"cluster.cuda_graphs": False},
     "on_host": {"memory.placement": "host"},
     "on_disk": {"memory.placement": "disk"},
