@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from distgraph.errors import DistgraphError
 from distgraph.store.location import Location
-from distgraph.store.manifest import InputRecord
+from distgraph.store.manifest import GENERATIONS, MANIFEST, InputRecord
 
 
 def find_files(url: str, store: Location, option: str = "data.path") -> list[Location]:
@@ -32,6 +32,10 @@ def find_files(url: str, store: Location, option: str = "data.path") -> list[Loc
         }
     if not paths:
         raise DistgraphError(f"{given}: no file found. Check {option}.")
+    if (given / MANIFEST).path in paths and fs.exists((given / GENERATIONS).path):
+        raise DistgraphError(
+            f"{given} is a store, and {option} takes input files. Set store to it."
+        )
     return [Location(fs, path) for path in sorted(paths, key=lambda p: (natural_order(p), p))]
 
 

@@ -190,6 +190,14 @@ def test_files_may_differ_in_format_and_column_order(desk, pattern):
     assert desk.events(desk.ingest(desk.folder / pattern)) == EVENTS
 
 
+def test_a_store_that_is_given_as_input_is_named_as_one(desk):
+    store = desk.load(CLEAN)
+    with pytest.raises(DistgraphError, match=r"is a store, and data\.path takes input files"):
+        desk.ingest(store.url)
+    desk.write(CLEAN, "export/manifest.json")  # that name alone makes no store
+    assert desk.events(desk.ingest(desk.folder / "export")) == EVENTS
+
+
 def test_a_fault_in_a_later_file_names_that_file(desk):
     desk.write(CLEAN, "input/a.csv")
     desk.write("Title\nsrc,dst,time\na,b,3\na,b,never\n", "input/b.csv")
