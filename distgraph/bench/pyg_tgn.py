@@ -1,6 +1,7 @@
 """The peer: PyTorch Geometric's TGN, assembled as its documentation and example intend."""
 
 import time
+import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -8,13 +9,16 @@ import psutil
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_geometric.data import TemporalData
-from torch_geometric.loader import TemporalDataLoader
-from torch_geometric.nn import TGNMemory, TransformerConv
-from torch_geometric.nn.models.tgn import IdentityMessage, LastAggregator, LastNeighborLoader
 
 from distgraph.evaluation.metrics import of_scores
 from distgraph.progress import Progress
+
+# PyG calls torch.jit.script on import, which warns of what a user cannot change.
+with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    from torch_geometric.data import TemporalData
+    from torch_geometric.loader import TemporalDataLoader
+    from torch_geometric.nn import TGNMemory, TransformerConv
+    from torch_geometric.nn.models.tgn import IdentityMessage, LastAggregator, LastNeighborLoader
 
 if TYPE_CHECKING:  # the peer's start is timed, and it has no use for Numba
     from distgraph.store.index import TemporalIndex
