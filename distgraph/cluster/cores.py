@@ -37,7 +37,10 @@ def trainer_threads(
     if cluster.threads:
         return Threads(cluster.threads, helped=False)
     least = 1 if cluster.name == "ray" else 0  # where samplers cannot take turns with a trainer
+    useful = course.useful_threads(cluster.trainers)
+    if useful and useful <= cores:  # a last thread would gain less than a sampler beside the rest
+        samplers = max(1, samplers)
     apart = min(samplers, max(least, int(cores * course.sampling_share)))
     share = max(1, (cores - apart) // trainers)
-    number = min(share, course.useful_threads(cluster.trainers) or share)
+    number = min(share, useful or share)
     return Threads(number, helped=2 * number * trainers <= cores)

@@ -67,6 +67,8 @@ def test_a_slot_is_used_again_once_its_plans_are_dropped(work):
         (1, {}, 1, True),
         (1, {"cluster.samplers": 1}, 1, False),
         (2, {}, 1, False),
+        (2, {"model.width": 100}, 1, False),
+        (2, {"model.width": 100, "model": "tgn"}, 2, True),
         (2, {"train.batch_size": 8000}, 2, True),
         (2, {"train.batch_size": 8000, "cluster.samplers": 1}, 1, False),
         (4, {"train.batch_size": 8000}, 3, False),
