@@ -128,9 +128,9 @@ class Readout(nn.Module):
 
     def forward(self, states: Tensor, plan: SnapshotPlan[Tensor]) -> Tensor:
         parts = [states, self.idle_code(plan.idle), plan.node_features]
-        if plan.statistics is not None:
-            parts.append(self.statistics_code(plan.statistics))
-        return self.join(torch.cat(parts, dim=1))
+        if plan.statistics is None:
+            return self.join(torch.cat(parts, dim=1))
+        return self.join(self.statistics_code(plan.statistics, *parts))
 
 
 class Decoder(nn.Module):
