@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from distgraph.allowance import usable_cores
 from distgraph.bench.machine import describe_machine
 from distgraph.bench.peak_memory import peak_memory
 from distgraph.bench.timed_training import write_every_row
-from distgraph.cluster.cores import usable_cores
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Exam
 from distgraph.run_folder import FINAL, RunFolder

@@ -1,33 +1,16 @@
-"""Counts the cores that this process may use, and a trainer's share of them."""
+"""A trainer's share of its machine's cores."""
 
-import math
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
-
-import psutil
 
 from distgraph.config.run import ClusterOptions
 from distgraph.sampling.course import Course
 
 MOST_SAMPLERS = 32  # for a trainer by default; more would only wait for it
-_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 class Threads(NamedTuple):
     number: int
     helped: bool  # whether as many more may make a step's rows, while these take its gradients
-
-
-def usable_cores() -> int:
-    """torch sees every core of the machine, and a container may have the time of a few."""
-    process = psutil.Process()
-    allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else None  # not on macOS
-    cores = len(allowed) if allowed else psutil.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no cgroup, or no limit
-        quota, period = map(int, _QUOTA.read_text().split())
-        return min(cores, math.ceil(quota / period))
-    return cores
 
 
 def trainer_threads(

@@ -5,7 +5,8 @@ from contextlib import closing, contextmanager
 
 import torch
 
-from distgraph.cluster.cores import MOST_SAMPLERS, trainer_threads, usable_cores
+from distgraph.allowance import usable_cores
+from distgraph.cluster.cores import MOST_SAMPLERS, trainer_threads
 from distgraph.cluster.launchers import Task
 from distgraph.cluster.local_samplers import SamplerProcesses, SamplersInTurn, SamplerThreads
 from distgraph.cluster.signals import stop_requests

@@ -5,15 +5,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import psutil
 import torch
 from torch import Tensor
 
+from distgraph.allowance import available_memory
 from distgraph.errors import DistgraphError
 
 type Placement = Literal["gpu", "host", "disk"]
@@ -96,15 +94,6 @@ def fitting_placement(
                 )
             return placement
     raise ValueError(f"unknown placement {wanted}")
-
-
-def available_memory() -> int:
-    """psutil sees the machine, and a container may have less."""
-    free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # no cgroup, or no limit
-        limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
-        return min(free, limit - psutil.Process().memory_full_info().uss)
-    return free
 
 
 def _zeros(

@@ -1,7 +1,6 @@
 import pytest
 
-from distgraph.cluster import cores
-from distgraph.cluster.cores import Threads, trainer_threads, usable_cores
+from distgraph.cluster.cores import Threads, trainer_threads
 from distgraph.config.compose import compose
 from distgraph.config.run import RunConfig
 from distgraph.evaluation.protocols import draw_up
@@ -39,11 +38,3 @@ def test_a_trainer_takes_the_threads_that_its_steps_can_use(store, options, mach
     config = compose(RunConfig, "train", options)
     cluster, course = config.cluster, draw_up(store, config).course
     assert trainer_threads(cluster, course, machine, cluster.trainers, samplers=1) == expected
-
-
-@pytest.mark.parametrize(("quota", "expected"), [("max", 64), ("50000", 1), ("250000", 3)])
-def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, quota, expected):
-    (tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
-    monkeypatch.setattr(cores, "_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setattr(cores.psutil.Process, "cpu_affinity", lambda _: range(64))
-    assert usable_cores() == expected
