@@ -19,11 +19,12 @@ def trainer_threads(
     """`cores` and `trainers` are those of the trainer's machine."""
     if cluster.threads:
         return Threads(cluster.threads, helped=False)
-    least = 1 if cluster.name == "ray" else 0  # where samplers cannot take turns with a trainer
     useful = course.useful_threads(cluster.trainers)
-    if useful and useful <= cores:  # a last thread would gain less than a sampler beside the rest
+    if useful and useful <= cores:  # steps so small gain little from taking a sampler's core
         samplers = max(1, samplers)
-    apart = min(samplers, max(least, int(cores * course.sampling_share)))
+    apart = min(samplers, int(cores * course.sampling_share))
+    if cluster.name == "ray":  # where samplers cannot take turns with a trainer
+        apart = max(1, apart)
     share = max(1, (cores - apart) // trainers)
     number = min(share, useful or share)
     return Threads(number, helped=2 * number * trainers <= cores)

@@ -42,10 +42,9 @@ def local_engine(
 ) -> Iterator[Engine]:
     group, planner = Group(local_device(config.cluster)), planner_for(programme.course, trainers=1)
     on_gpu, cores = group.device.type == "cuda", usable_cores()
-    spare = min(cores - 1 if on_gpu else cores // 4, MOST_SAMPLERS)
-    wanted = config.cluster.samplers or spare
-    threads = trainer_threads(config.cluster, programme.course, torch_cores(), 1, wanted)
-    count = max(1, wanted)
+    count = config.cluster.samplers or min(cores - 1 if on_gpu else cores // 4, MOST_SAMPLERS)
+    threads = trainer_threads(config.cluster, programme.course, torch_cores(), 1, count)
+    count = max(1, count)  # even if it has no core of its own
     samplers: SamplerThreads | SamplerProcesses
     if on_gpu:
         samplers = SamplerProcesses(planner, count)

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from functools import cache, partial
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
@@ -40,32 +40,37 @@ class SamplerThreads:
         self._pool.shutdown(cancel_futures=True)
 
 
+@dataclass(eq=False)
+class _Order:
+    part: Pass | Question
+    planned: Future[list[Chunk]] | None = None
+
+
 class SamplersInTurn(SamplerThreads):
     """For a trainer on every core: if a sampler displaced one thread, all would wait for it.
 
-    So they plan only while the trainer waits, and then a chunk on each core.
+    So they plan only while the trainer waits: it takes the chunk that it needs, and each other core
+    one of those to come.
     """
 
     def __init__(self, planner: Planner, cores: int) -> None:
         super().__init__(planner, cores)
-        self._cores = cores
-        self._unstarted: list[Callable[[], Future[list[Chunk]]]] = []
+        self._other_cores = cores - 1
+        self._unplanned: list[_Order] = []
 
     def request(self, part: Pass | Question) -> Callable[[], Chunk]:
-        start = cache(partial(self._pool.submit, self._planner.chunk, part))
-        self._unstarted.append(start)
+        self._unplanned.append(order := _Order(part))
+        return lambda: (order.planned.result() if order.planned else self._take_turn(order))[0]
 
-        def wait() -> Chunk:
-            if start not in self._unstarted:
-                return start().result()[0]
-            self._unstarted.remove(start)
-            others = [other() for other in self._unstarted[: self._cores - 1]]
-            del self._unstarted[: len(others)]
-            (own,) = self._planner.chunk(part)
-            futures.wait(others)
-            return own
-
-        return wait
+    def _take_turn(self, needed: _Order) -> list[Chunk]:
+        self._unplanned.remove(needed)
+        others = self._unplanned[: self._other_cores]
+        del self._unplanned[: self._other_cores]
+        for order in others:
+            order.planned = self._pool.submit(self._planner.chunk, order.part)
+        chunks = self._planner.chunk(needed.part)
+        futures.wait(order.planned for order in others if order.planned)
+        return chunks
 
 
 class SamplerProcesses:

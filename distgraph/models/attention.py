@@ -20,7 +20,7 @@ class Attention(nn.Module):
     ) -> None:
         """Keys come with fewer columns than `key_width`, if they hold a `narrowed` code."""
         super().__init__()
-        self.fitted = narrowed or nn.Identity()
+        self.narrowed = narrowed
         self.heads, head_width = heads, width // heads
         self.query = nn.Linear(width, width)
         bound = key_width**-0.5
@@ -29,14 +29,17 @@ class Attention(nn.Module):
         self.scale = head_width**-0.5
 
     def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
+        key, value = self.key * self.scale, self.value
+        if self.narrowed is not None:
+            key, value = self.narrowed.narrow(key), self.narrowed.narrow(value.mT).mT
         query = self.query(own.table).unflatten(1, (self.heads, -1)).transpose(0, 1)
-        query = query @ self.fitted(self.key * self.scale)
+        query = query @ key
         if AttendInPlace.takes(query, keys):
             pooled = AttendInPlace.apply(query, own.row, keys, real)
         else:
             query = query if own.row is None else query.index_select(1, own.row)
             pooled = attend(query, joined(keys), real)
-        return (pooled @ self.fitted(self.value.mT).mT).transpose(0, 1).flatten(1)
+        return (pooled @ value).transpose(0, 1).flatten(1)
 
 
 def attend(query: Tensor, keys: Tensor, real: Tensor) -> Tensor:

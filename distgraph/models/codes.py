@@ -69,7 +69,7 @@ class NarrowedCode(nn.Module):
         self.register_buffer("table", (table @ mixtures).float(), persistent=False)
         self.register_buffer("mixtures", mixtures.float().contiguous(), persistent=False)
 
-    def forward(self, weights: Tensor) -> Tensor:
+    def narrow(self, weights: Tensor) -> Tensor:
         """Return the weights that do to the narrowed columns what these do to the code's."""
         others = weights.shape[-1] - sum(self._widths)
         before, of_code, after = weights.split([*self._widths, others], dim=-1)

@@ -33,9 +33,8 @@ def find_files(url: str, store: Location, option: str = "data.path") -> list[Loc
     if not paths:
         raise DistgraphError(f"{given}: no file found. Check {option}.")
     if (given / MANIFEST).path in paths and fs.exists((given / GENERATIONS).path):
-        raise DistgraphError(
-            f"{given} is a store, and {option} takes input files. Set store to it."
-        )
+        remedy = " To train on it, set store in place of data.path." * (option == "data.path")
+        raise DistgraphError(f"{given} is a store, and {option} takes input files.{remedy}")
     return [Location(fs, path) for path in sorted(paths, key=lambda p: (natural_order(p), p))]
 
 
