@@ -29,9 +29,9 @@ class Attention(nn.Module):
         self.scale = head_width**-0.5
 
     def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
-        key, value = self.key * self.scale, self.value
+        key, value = self.key * self.scale, self.value.mT  # both end in the keys' columns
         if self.narrowed is not None:
-            key, value = self.narrowed.narrow(key), self.narrowed.narrow(value.mT).mT
+            key, value = self.narrowed.narrow(key), self.narrowed.narrow(value)
         query = self.query(own.table).unflatten(1, (self.heads, -1)).transpose(0, 1)
         query = query @ key
         if AttendInPlace.takes(query, keys):
@@ -39,7 +39,7 @@ class Attention(nn.Module):
         else:
             query = query if own.row is None else query.index_select(1, own.row)
             pooled = attend(query, joined(keys), real)
-        return (pooled @ value).transpose(0, 1).flatten(1)
+        return (pooled @ value.mT).transpose(0, 1).flatten(1)
 
 
 def attend(query: Tensor, keys: Tensor, real: Tensor) -> Tensor:
