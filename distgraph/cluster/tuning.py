@@ -7,8 +7,6 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from distgraph.allowance import usable_cores
-
 # By default glibc hands a step's memory back, and the next one loses a quarter of its time to page
 # faults. Each has its number in `mallopt`, and bytes.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": (-1, 512 << 20), "MALLOC_MMAP_THRESHOLD_": (-3, 128 << 20)}
@@ -18,8 +16,6 @@ _OLD_MALLOC = _MALLOC | {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20)}
 
 def tune_torch() -> dict[str, str]:
     """Set what the user has not, before torch is imported. Returns the settings, for workers."""
-    if (cores := usable_cores()) != os.process_cpu_count():  # LightGBM and faiss read this too
-        os.environ.setdefault("OMP_NUM_THREADS", str(cores))
     settings, (library, version) = {}, platform.libc_ver()
     if library == "glibc":
         is_old = [int(number) for number in version.split(".")] < [2, 35]
