@@ -70,9 +70,11 @@ def test_a_run_learns_and_fills_its_folder(tmp_path, run):
 
 
 def test_one_seed_repeats_exactly_and_another_does_not(tmp_path, run):
-    first, again, other = run("a"), run("b", cluster={"samplers": 3}), run("c", seed=1)
-    assert scores(first) == scores(again) != scores(other)
-    assert (tmp_path / "a/losses.csv").read_text() == (tmp_path / "b/losses.csv").read_text()
+    first, again, other = run("a"), run("b"), run("c", seed=1)
+    # More samplers may leave the trainer fewer threads, which would round otherwise.
+    sampled = run("d", cluster={"samplers": 3, "threads": first["cluster"]["threads"]})
+    assert scores(first) == scores(again) == scores(sampled) != scores(other)
+    assert len({(tmp_path / name / "losses.csv").read_text() for name in "abd"}) == 1
 
 
 def test_validating_changes_no_loss(tmp_path, run):
