@@ -29,7 +29,7 @@ class Pulse(NamedTuple):
 
 
 class Conductor:
-    """An actor. It owns Ray Train's controller, so ending it ends every trainer too."""
+    """An actor. It runs Ray Train's controller, so ending it ends every trainer too."""
 
     def __init__(self) -> None:
         self._letters: list[tuple[str, Any]] = []
@@ -60,9 +60,8 @@ class Conductor:
     def _conduct(self) -> None:
         try:
             with quick_imports():
-                from distgraph.cluster.ray_train import start_coordinator, train_with_ray
+                from distgraph.cluster.ray_train import train_with_ray
 
-            start_coordinator()
             train_with_ray(self._orders.get())
         except Exception as error:
             self.post("failure", str(error))

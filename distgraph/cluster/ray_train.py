@@ -3,9 +3,9 @@
 It is not `TorchTrainer`, for which two more processes would import torch before the trainers do.
 """
 
+import asyncio
 import gc
 import os
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,19 +13,11 @@ import ray
 import ray.train
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.train.backend import Backend, BackendConfig
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.train.v2.api import data_parallel_trainer
 
 from distgraph.cluster.ray_crew import Order
 from distgraph.cluster.tuning import quick_imports, trainer_environment
 from distgraph.store.location import Location
-
-
-def start_coordinator() -> None:
-    """The controller of a cluster's first run would start this process, and wait for it."""
-    with suppress(ImportError, AttributeError):  # private, and only a shortcut
-        from ray.data._internal.cluster_autoscaler import default_autoscaling_coordinator as module
-
-        module.get_or_create_autoscaling_coordinator()
 
 
 def train_with_ray(order: Order) -> None:
@@ -44,10 +36,8 @@ def train_with_ray(order: Order) -> None:
             callbacks=[_ReportLosses(order.conductor)],  # type: ignore[list-item]
         ),
     }
-    if order.one_node:
-        # Spares a process: trainers on the only node have nowhere to go if it is taken away.
-        os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
-    _LeanTrainer(partial(_work, order), backend_config=_SharedGpus(), **options).fit()
+    kind = _OneNodeTrainer if order.one_node else _LeanTrainer
+    kind(partial(_work, order), backend_config=_SharedGpus(), **options).fit()
 
 
 def _work(order: Order) -> None:
@@ -59,13 +49,30 @@ def _work(order: Order) -> None:
     work(ray.get(order.crew), order.gpus)
 
 
-class _LeanTrainer(DataParallelTrainer):
-    """Spares two processes: no trainer reads Ray Data, and the driver frees the trainers' place."""
+class _LeanTrainer(data_parallel_trainer.DataParallelTrainer):
+    """Spares three processes, each of which would take a second or two to import Ray Train."""
+
+    def _initialize_and_run_controller(self, **parts: Any) -> Any:
+        """Here, since this process is already an actor that is there for the job alone."""
+        controller = data_parallel_trainer.TrainController(**parts)
+        asyncio.run(controller.run())
+        return controller.get_result()
 
     def _create_default_callbacks(self) -> list[Any]:
+        """No trainer reads Ray Data, and the driver frees the trainers' place."""
         spared = ("DatasetsCallback", "PlacementGroupCleanerCallback")
         callbacks = super()._create_default_callbacks()
         return [one for one in callbacks if type(one).__name__ not in spared]
+
+
+class _OneNodeTrainer(_LeanTrainer):
+    """Spares two more, which watch for the loss of a node, and ask an autoscaler for others."""
+
+    def _initialize_and_run_controller(self, **parts: Any) -> Any:
+        os.environ.setdefault("RAY_TRAIN_ENABLE_PREEMPTION_WATCHER", "0")
+        for action in ("send", "maybe_send", "cancel"):
+            setattr(parts["scaling_policy"], f"_{action}_resource_request", lambda: None)
+        return super()._initialize_and_run_controller(**parts)
 
 
 class _SharedGpus(BackendConfig):

@@ -86,12 +86,7 @@ class Cluster:
         return re.findall(pattern, self.log.read_text()[since:])
 
     def assert_nothing_is_left(self):
-        titles = (
-            "ray::SamplerActor",
-            "ray::RayTrainWorker",
-            "ray::TrainController",
-            "ray::Conductor",
-        )
+        titles = ("ray::SamplerActor", "ray::RayTrainWorker", "ray::Conductor")
         until(lambda: not any(map(self.processes, titles)), "the job's actors to end", 60)
 
 

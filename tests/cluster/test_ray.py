@@ -77,6 +77,20 @@ assert "ray.train" not in sys.modules
     assert status == 0, output
 
 
+def test_a_job_on_one_node_starts_no_actor_that_it_can_do_without(network):
+    """The shortcuts use private parts of Ray Train, and a new Ray may pass them by."""
+    program = """
+import ray, distgraph
+ray.init("local", num_cpus=2, include_dashboard=False)
+options = {"data.events": 2000, "train.max_steps": 1, "eval.enabled": False}
+distgraph.train(options, cluster="ray", out="lean")
+kinds = sorted(actor["ActorClassName"] for actor in ray._private.state.actors().values())
+assert kinds == ["Conductor", "RayTrainWorker", "SamplerActor", "SynchronizationActor"], kinds
+"""
+    status, output = network.run("python", "-c", program)
+    assert status == 0, output
+
+
 @pytest.mark.parametrize("trainers", [1, 2])
 def test_trainers_on_gpus_equal_local(network, local, trainers):
     if torch.cuda.device_count() < trainers:
