@@ -88,13 +88,14 @@ def _score(
     stride = sizes.key_stride
     for head in range(sizes.heads):
         copy_row(vectors[head, row], scratch.vectors[head * stride :], sizes.width)
-    for key in range(sizes.keys):
-        start = key * stride
-        for part, width in enumerate(sizes.parts):
-            table, index = inputs.tables[part], inputs.indexes[part]
-            copy_row(table[np.uint32(index[node, key])], scratch.keys[start:], width)
-            prefetch_row(table[np.uint32(index[_soon(inputs, node), key])], width)
-            start += width
+    start, soon = 0, _soon(inputs, node)
+    for part in range(len(sizes.parts)):  # outermost, since this loop alone does not unroll
+        table, index, width = inputs.tables[part], inputs.indexes[part], sizes.parts[part]
+        for key in range(sizes.keys):
+            target = scratch.keys[key * stride + start :]
+            copy_row(table[np.uint32(index[node, key])], target, width)
+            prefetch_row(table[np.uint32(index[soon, key])], width)
+        start += width
     for head in range(sizes.heads):
         for key in range(sizes.keys):
             sums = repeated(0)
