@@ -64,6 +64,7 @@ class PygTgn(nn.Module):
         self.of_src, self.of_dst = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, WIDTH)
         self.score = nn.Linear(WIDTH, 1)
         self.to(device)
+        self.forget()  # `to` leaves the memory's stores of messages on the CPU
         self.adam = torch.optim.Adam(self.parameters(), lr=1e-4, fused=True)
 
     def train_epoch(self) -> float:
