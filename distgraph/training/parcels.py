@@ -125,7 +125,10 @@ class Uploader(Courier):
     def __init__(self, padding: Padding | None, device: torch.device) -> None:
         super().__init__(padding)
         self._stream = torch.cuda.Stream(device)
-        self._threads = ThreadPoolExecutor(_UPLOAD_THREADS, "upload")
+        # A new thread's device is the first, on which it would open a context of its own.
+        self._threads = ThreadPoolExecutor(
+            _UPLOAD_THREADS, "upload", torch.cuda.set_device, (self._stream.device,)
+        )
 
     def send(self, planned: Callable[[], Chunk]) -> Callable[[], Delivery]:
         upload = self._threads.submit(self._upload, planned)

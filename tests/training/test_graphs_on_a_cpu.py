@@ -51,7 +51,7 @@ def take_the_gpus_route(patch):
     empty = torch.empty
     patch.setattr(torch, "empty", lambda *size, pin_memory=False, **more: empty(*size, **more))
     patch.setattr(torch.Tensor, "record_stream", lambda *_: None)
-    for name in ("Stream", "current_stream", "graph_pool_handle"):
+    for name in ("Stream", "current_stream", "graph_pool_handle", "set_device"):
         patch.setattr(torch.cuda, name, lambda *_: MagicMock(device="cpu"))
     patch.setattr(torch.cuda, "stream", nullcontext)
     patch.setattr(torch.cuda, "CUDAGraph", Graph)
