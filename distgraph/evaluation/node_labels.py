@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from distgraph.evaluation.boards import Scored, Total
 from distgraph.evaluation.metrics import Metrics, of_scores
+from distgraph.seeding import seeded
 
 _BATCH, _LEARNING_RATE, _DROPOUT, _MOST_EPOCHS, _PATIENCE = 200, 5e-4, 0.1, 100, 5
 _MOST_EVENTS = 1_000_000
@@ -47,8 +48,7 @@ class LabelBoard:
         inputs = torch.from_numpy(total(self._embeddings))
         known = inputs[:train_end]
         inputs = (inputs - known.mean(0)) / known.std(0).clamp(min=1e-6)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self._seed)
+        with seeded(self._seed):
             odds = _fit(inputs, self._labels, train_end, validation_end)
 
         test = np.arange(len(odds)) >= validation_end

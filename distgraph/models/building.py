@@ -2,14 +2,13 @@
 
 import inspect
 
-import torch
-
 from distgraph.config.model import ModelOptions
 from distgraph.errors import DistgraphError
 from distgraph.models.base import Model, SnapshotModel
 from distgraph.models.convolutions import layer_class
 from distgraph.models.named import named_class
 from distgraph.sampling.course import Course
+from distgraph.seeding import seeded
 
 
 def model_class(options: ModelOptions) -> type[Model]:
@@ -28,6 +27,5 @@ def model_class(options: ModelOptions) -> type[Model]:
 
 def build_model(course: Course) -> Model:
     """Every trainer draws the same weights, and the caller's random state is left alone."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(course.seed)
+    with seeded(course.seed):
         return model_class(course.model)(course.model, course.scales, **course.model.arguments)

@@ -17,6 +17,7 @@ from distgraph.extras import require
 from distgraph.models.linear import Linear
 from distgraph.models.named import named_class
 from distgraph.sampling.snapshot_plan import Block
+from distgraph.seeding import seeded
 
 
 class EdgeCodes(NamedTuple):
@@ -73,8 +74,7 @@ class NamedConv(nn.Module):
         padded = F.pad(nodes, (0, 0, 0, block.within[hop + 2] - len(nodes)))
         features = {"edge_attr": edges.each[:count]} if self.takes_edges else {}
         # So that a run repeats even if the layer has dropout.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(count * 31 + len(padded) + hop)
+        with seeded(count * 31 + len(padded) + hop, padded.device):
             new = self.layer(padded, edge_index, **features)[: len(own)]
         if new.shape != own.shape:
             raise DistgraphError(

@@ -68,6 +68,13 @@ def test_scores_are_the_cpus(store, variant):
     np.testing.assert_allclose(on_gpu, on_cpu, atol=1e-3)
 
 
+def test_a_named_layer_with_dropout_repeats(store):
+    options = SET_UPS["roland_GATConv"] | GPU | {"model.roland.layer_arguments.dropout": 0.5}
+    options |= {"train.optimizer": "sgd"}
+    first, second = (losses_and_rows(store, options) for _ in range(2))
+    torch.testing.assert_close(first, second, atol=1e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize("model", ["nef_tgn", "tgn"])
 def test_the_host_never_waits_for_the_gpu_within_a_step(store, model):
     with engine_of(store, GPU | {"model": model, "train.batch_size": 60}) as engine:
