@@ -35,7 +35,7 @@ class Watch:
 
     def until_done(self, stopping: Callable[[], bool]) -> Metrics:
         while True:
-            for kind, content in ray.get(self._conductor.collect.remote(stopping())):
+            for kind, content in self._letters(stopping()):
                 if kind == "result":
                     return dict(content)
                 self._read(kind, content)
@@ -56,6 +56,15 @@ class Watch:
         ray.kill(self._conductor)
         if self._reservation:
             ray.util.remove_placement_group(self._reservation)
+
+    def _letters(self, stopping: bool) -> list[tuple[str, Any]]:
+        try:
+            return ray.get(self._conductor.collect.remote(stopping))
+        except ray.exceptions.RayActorError:
+            raise DistgraphError(
+                "The process that controls the trainers died, perhaps for lack of memory on the "
+                "driver's machine. The same command resumes."
+            ) from None
 
     def _read(self, kind: str, content: Any) -> None:
         match kind:

@@ -27,9 +27,16 @@ from distgraph.sampling.planner import Chunk
 from distgraph.training.engine import Engine
 
 _ATTEMPTS = 2  # to get a chunk from a sampler that hangs
+_UNUSABLE_GPU = (
+    "Ray gave a trainer a GPU, but torch finds none there. Install a CUDA build of torch that "
+    "suits the driver, or set cluster.device=cpu."
+)
 
 
 def work(crew: Crew, gpus: bool) -> None:
+    if gpus and not torch.cuda.is_available():
+        ray.get(crew.conductor.post.remote("error", _UNUSABLE_GPU))
+        return
     group = _joined_group(crew, gpus)
     relay = Relay(crew.conductor, group)
     try:

@@ -101,6 +101,18 @@ def test_trainers_on_gpus_equal_local(network, local, trainers):
     assert assert_same_run(network.folder / f"gpus{trainers}", local)["device"] == "cuda"
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_gpu_that_torch_cannot_use_gets_one_message(network):
+    program = """
+import ray, distgraph
+ray.init("local", num_cpus=2, num_gpus=1, include_dashboard=False)
+distgraph.train({"data.events": 2000}, cluster="ray", out="unusable")
+"""
+    _, output = network.run("python", "-c", program)
+    assert "DistgraphError: Ray gave a trainer a GPU, but torch finds none" in output, output
+    assert "Restarting" not in output
+
+
 def test_gpus_get_samplers_on_their_share_of_the_free_cores(network):
     program = """
 import time, ray
@@ -179,6 +191,17 @@ def test_sigterm_before_the_trainers_start_ends_the_job_and_its_own_ray(network)
     process.terminate()
     assert process.wait(60) == 128 + signal.SIGTERM
     until(lambda: not any(map(is_alive, started)), "Ray to end", 30)
+
+
+def test_the_conductors_death_gets_one_message(network):
+    options = ("data.events=2000", "train.epochs=999", "train.patience=999", "out=unconducted")
+    process = network.start("distgraph", "train", "cluster=ray", *options)
+    next(line for line in process.stdout if "validation AP" in line)
+    started = psutil.Process(process.pid).children(recursive=True)
+    next(one for one in started if one.name().startswith("ray::Conductor")).kill()
+    output, _ = process.communicate(timeout=120)
+    assert "error: The process that controls the trainers died" in output, output
+    assert "Traceback" not in output
 
 
 def test_each_run_of_a_sweep_goes_to_its_own_address(head, tmp_path):
