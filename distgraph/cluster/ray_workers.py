@@ -1,5 +1,6 @@
 """A trainer as a worker of Ray Train."""
 
+import os
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -7,6 +8,7 @@ from functools import partial
 from itertools import cycle
 from typing import Any
 
+import psutil
 import ray
 import ray.train
 import torch
@@ -71,6 +73,7 @@ def work(crew: Crew, gpus: bool) -> None:
 def _joined_group(crew: Crew, gpus: bool) -> Group:
     context, device = ray.train.get_context(), torch.device("cpu")
     rank, size = context.get_world_rank(), context.get_world_size()
+    here = context.get_local_world_size()
     if gpus:
         from ray.train.torch import get_device  # slow to import
 
@@ -78,15 +81,23 @@ def _joined_group(crew: Crew, gpus: bool) -> Group:
         torch.cuda.set_device(device)
     if size > 1:
         host, timeout = ray.util.get_node_ip_address(), timedelta(seconds=crew.exchange_seconds)
+        if here < size:
+            _bind_gloo_to(host)
         meet = partial(dist.TCPStore, timeout=timeout, wait_for_workers=False)
         led = None if rank else meet(host, 0, is_master=True)  # on any free port
         address = broadcast_from_rank_zero(None if led is None else (host, led.port))
         store, backend = meet(*address) if led is None else led, "nccl" if gpus else "gloo"
         dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=timeout)
-    here = context.get_local_world_size()
     together = here == size > 1 and not gpus
     mailboxes = Mailboxes.joined(crew.exchange_seconds) if together else None
     return Group(device, rank, size, here, mailboxes)
+
+
+def _bind_gloo_to(host: str) -> None:
+    """It would take the address of the machine's name, which on Debian and Ubuntu is loopback."""
+    for interface, addresses in psutil.net_if_addrs().items():
+        if any(one.address == host for one in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
 
 def _request(

@@ -42,8 +42,10 @@ class Host:
 
     def __init__(self, switch, address, disk, environment):
         self.address, self.disk = address, disk
+        # As on Debian and Ubuntu, a machine's name leads to loopback.
+        self.name = f"127.0.1.{address.rpartition('.')[2]}"
         apart = ["--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        setup = f"mount -t tmpfs disk {disk} && hostname {address}"
+        setup = f"mount -t tmpfs disk {disk} && hostname {self.name}"
         setup += f" && echo {{}} > {disk}/ray_bootstrap_config.yaml"
         self._holder = hold(*switch.enter, "unshare", *apart, setup=setup)
         (self._init,) = psutil.Process(self._holder.pid).children()

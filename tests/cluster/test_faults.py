@@ -37,7 +37,9 @@ class Cluster:
     def __init__(self, disk, log):
         self.switch, self.disk, self.log, self.hosts = Switch(), disk, log, {}
         self.environment = {
-            name: value for name, value in os.environ.items() if not name.startswith(("AWS", "RAY"))
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("AWS", "GLOO", "RAY"))
         } | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONUNBUFFERED": "1",
@@ -48,7 +50,6 @@ class Cluster:
             "RAY_health_check_timeout_ms": "3000",
             "RAY_health_check_failure_threshold": "3",
             "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # and 2 s for each turn of a restart
-            "GLOO_SOCKET_IFNAME": "eth0",
             "AWS_ENDPOINT_URL": f"http://{HEAD}:9000",
             "AWS_ACCESS_KEY_ID": "dummy",
             "AWS_SECRET_ACCESS_KEY": "dummy",
@@ -266,7 +267,7 @@ def test_a_hung_sampler_and_a_hung_trainer_are_named_and_replaced(cluster, unbro
     job = cluster.start("train", options_of("nef_tgn", "hung", **{"cluster.timeout_seconds": 8}))
     for address, title, news in (
         (SAMPLERS, "ray::SamplerActor", "Sampler 0 has hung"),
-        (TRAINERS[1], "ray::RayTrainWorker", f"on {TRAINERS[1]}) has hung"),
+        (TRAINERS[1], "ray::RayTrainWorker", f"on {cluster.hosts[TRAINERS[1]].name}) has hung"),
     ):
         job.after_next("contents.json")
         (process,) = cluster.hosts[address].processes(title)
