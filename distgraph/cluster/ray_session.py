@@ -37,6 +37,9 @@ def ray_session(cluster: ClusterOptions) -> Iterator[None]:
 def _joined(address: str) -> Iterator[None]:
     try:
         context = _connect(address)
+    except ray.exceptions.AuthenticationError as error:  # it names the remedy
+        fault = f"Cannot sign in to Ray at {address}: {error}"
+        raise DistgraphError(without_credentials(fault)) from None
     except (ConnectionError, ValueError, RuntimeError) as error:  # the last for an unknown scheme
         fault = without_credentials(f"Cannot reach Ray at {address}: {error}")
         raise DistgraphError(f"{fault}\nCheck cluster.address.") from None

@@ -278,6 +278,12 @@ def test_a_mistake_on_the_cluster_gets_one_message(head, mistake, message):
     assert "Traceback" not in output
 
 
+def test_a_wrong_token_is_not_blamed_on_the_address(head):
+    options = ("cluster=ray", "cluster.address=127.0.0.1:6379", "out=refused")
+    _, output = head.run("env", "RAY_AUTH_TOKEN=another", "distgraph", "train", *options)
+    assert "error: Cannot sign in to Ray at 127.0.0.1:6379" in output, output
+
+
 def test_roland_submitted_to_two_trainers_equals_local(head, tmp_path):
     options = {"model": "roland", "data.events": 3000, "model.snapshot": "10%"}
     options |= {"train.batch_size": 100, "eval.ranked_negatives": 50}
