@@ -7,11 +7,11 @@ FROM python:3.14-slim-bookworm
 
 ARG TORCH=cpu
 
-# The cluster launcher needs ssh and rsync, KubeRay's older probes wget, and Triton a compiler.
-# Debian drops superseded versions, so a pin would break the build.
+# The cluster launcher needs ssh and rsync, KubeRay's older probes wget, LightGBM OpenMP, and Triton
+# a compiler. Debian drops superseded versions, so a pin would break the build.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends openssh-client rsync wget \
+    && apt-get install --yes --no-install-recommends libgomp1 openssh-client rsync wget \
     && if [ "$TORCH" != cpu ]; then apt-get install --yes --no-install-recommends g++; fi \
     && rm -rf /var/lib/apt/lists/*
 

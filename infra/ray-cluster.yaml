@@ -10,6 +10,8 @@ provider:
   type: aws
   region: YOUR_REGION
   use_internal_ips: true
+  # The head gets a copy of this key. Ray's default key would also open your other clusters.
+  key_pair: {key_name: distgraph}
   # A stopped node would keep a copy of the payments on its disk.
   cache_stopped_nodes: false
 
@@ -23,6 +25,8 @@ docker:
     - --cap-drop=ALL
     - --security-opt=no-new-privileges
     - --ulimit=nofile=65536:65536
+    # Otherwise S3 is called at its global address, to which a private subnet may have no route.
+    - --env=AWS_DEFAULT_REGION=YOUR_REGION
 
 head_node_type: head
 available_node_types:

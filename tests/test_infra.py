@@ -231,6 +231,7 @@ def test_the_launcher_opens_nothing(launcher):
     head = parsed_by_ray_start(launcher["head_start_ray_commands"][-1])
     assert head["dashboard_host"] == "127.0.0.1"
     assert launcher["provider"]["use_internal_ips"]
+    assert launcher["provider"]["key_pair"]["key_name"]
     for node in launcher["available_node_types"].values():
         machine = node["node_config"]
         assert machine["SecurityGroupIds"]
