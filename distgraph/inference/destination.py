@@ -1,9 +1,11 @@
 """Streams a job's rows to a Parquet or CSV file, which records where they came from."""
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
@@ -28,10 +30,11 @@ type Write = Callable[[Mapping[str, Any]], None]
 class Destination:
     url: str
     provenance: dict[str, Any]
+    replaces: tuple[int, int] | None  # the earlier output, as `_local_version` gives it
 
     @classmethod
     def at(cls, out: str, provenance: dict[str, Any]) -> Self:
-        destination = cls(absolute(out), provenance)
+        destination = cls(absolute(out), provenance, _local_version(out))
         if file := destination._file_in_the_way():
             raise DistgraphError(
                 f"{file} exists, and is not as distgraph wrote it. Choose another out."
@@ -42,7 +45,8 @@ class Destination:
         return str(Location.of(self.url))
 
     def require_written(self) -> None:
-        if not Location.of(self.url).exists():
+        is_stale = self.replaces and self.replaces == _local_version(self.url)
+        if is_stale or not Location.of(self.url).exists():
             raise DistgraphError(
                 f"{self} was written on a trainer's machine, and cannot be seen from here. "
                 "Set out to a shared folder or a URL."
@@ -109,6 +113,15 @@ class Destination:
             writer.write_table(table)
 
         return write
+
+
+def _local_version(url: str) -> tuple[int, int] | None:
+    """The file is opened, since NFS may answer a plain `stat` from its cache."""
+    if (file := Location.of(url)).is_local and Path(file.path).is_file():
+        with file.explaining_failure("look at it"), Path(file.path).open("rb") as stream:
+            status = os.fstat(stream.fileno())
+            return status.st_ino, status.st_mtime_ns
+    return None
 
 
 def _parquet_writer(stream: Any, schema: pa.Schema) -> pq.ParquetWriter:

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import distgraph
+from distgraph.inference.destination import Destination
 from graphs import SMALL, file_of
 from inference_runs import FIRST, LATER, assert_same_embeddings, columns, options_of, vectors
 
@@ -156,6 +157,15 @@ def test_every_output_records_where_it_came_from(run, tmp_path):
     assert recorded["weights_fingerprint"] == version["weights"]["fingerprint"]
     assert recorded["store_fingerprint"] == version["store_fingerprint"]
     assert len(recorded["nodes_fingerprint"]) == 64
+
+
+def test_an_earlier_output_is_not_taken_for_one_written_elsewhere(copy_of, tmp_path, monkeypatch):
+    run, out, opened = copy_of("nef_tgn").path, tmp_path / "out.parquet", Destination.opened
+    distgraph.embed(run=run, out=out)
+    elsewhere = Destination.at(str(tmp_path / "elsewhere.parquet"), {})
+    monkeypatch.setattr(Destination, "opened", lambda _, *leads: opened(elsewhere, *leads))
+    with pytest.raises(distgraph.DistgraphError, match="cannot be seen from here"):
+        distgraph.embed(run=run, out=out)
 
 
 def test_an_output_replaces_an_earlier_one_and_never_a_users_file(copy_of, tmp_path):
