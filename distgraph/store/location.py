@@ -132,3 +132,16 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
                 return
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def locked_in_cache(folder: Path) -> Iterator[None]:
+    """Like `locked`, for a folder that stays. Machines may share a home, and so the cache.
+
+    NFS passes on the lock of a file that is open for writing, but not that of a folder.
+    """
+    for needed in (folder, locks := cache_folder("locks")):
+        needed.mkdir(parents=True, exist_ok=True)
+    with (locks / folder.name).open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

@@ -14,7 +14,7 @@ from distgraph.progress import Progress
 from distgraph.store.draft import GenerationDraft
 from distgraph.store.generations import commit, read_manifest, refresh_copy
 from distgraph.store.integrity import cached_path, describe_file, vouch_for
-from distgraph.store.location import Location, flush, locked
+from distgraph.store.location import Location, flush, locked_in_cache
 from distgraph.store.manifest import (
     GENERATIONS,
     INDEX,
@@ -117,5 +117,5 @@ def _place(source: Path, target: Location, stored: StoredFile) -> None:
 def _keep_in_cache(source: Path, stored: StoredFile) -> None:
     """Spare this machine from fetching what it has just written."""
     copy = cached_path(stored)
-    with suppress(OSError), locked(copy.parent):
+    with suppress(OSError), locked_in_cache(copy.parent):
         vouch_for(source.replace(copy), stored)

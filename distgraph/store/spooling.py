@@ -4,7 +4,7 @@ import hashlib
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +29,12 @@ def spooled(
     # A query's file keeps its name, so that a changed result is known as a changed input.
     seed = f"{Location.of(destination)} {data.query}" if data.query else secrets.token_hex()
     folder = cache_folder(f"input-{hashlib.sha256(seed.encode()).hexdigest()[:16]}")
-    with locked(folder, wait=False):
-        try:
-            with Location.of(folder).explaining_failure("write the input there"):
-                changes = _write(data, tables, folder, progress)
-            yield data.model_copy(update=changes)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    with ExitStack() as stack:
+        with Location.of(folder).explaining_failure("write the input to the cache"):
+            stack.enter_context(locked(folder, wait=False))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            changes = _write(data, tables, folder, progress)
+        yield data.model_copy(update=changes)
 
 
 def _write(

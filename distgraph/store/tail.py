@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from distgraph.store.history_builder import build_histories
 from distgraph.store.index import Histories, TemporalIndex, degree, history_length, map_npy
 from distgraph.store.integrity import checksum_of_bytes, describe_file, fault_of
-from distgraph.store.location import Location, cache_folder, locked
+from distgraph.store.location import Location, cache_folder, locked_in_cache
 from distgraph.store.manifest import FORMAT_VERSION, StoredFile
 from distgraph.store.mapped_files import npy_files
 
@@ -26,7 +26,10 @@ def cached_tail(base: TemporalIndex, start: int, store: Location, fingerprint: s
     """Return the tail for the events from `start` on. The cache keeps one for each store."""
     folder = tail_folder(store)
     listing = folder / f"{FORMAT_VERSION}-{fingerprint}-{start}.json"
-    with Location.of(folder).explaining_failure("index the appended events"), locked(folder):
+    with (
+        Location.of(folder).explaining_failure("index the appended events"),
+        locked_in_cache(folder),
+    ):
         if not _is_sound(listing):
             for path in folder.iterdir():  # whoever has one mapped keeps it
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
