@@ -17,7 +17,6 @@ class Order:
     gpus: bool
     restarts: int
     one_node: bool  # and the cluster will get no more
-    scratch: str
     conductor: Any
     crew: Any  # a reference to it
 

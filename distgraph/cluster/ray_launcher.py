@@ -1,6 +1,5 @@
 """Sampler actors that feed Ray Train workers: Gloo between CPUs, NCCL between GPUs."""
 
-import uuid
 from contextlib import ExitStack
 from typing import Any
 
@@ -21,7 +20,6 @@ from distgraph.evaluation.programme import Programme
 from distgraph.progress import Progress
 from distgraph.run_folder import RunFolder
 
-_SCRATCH = ".ray"  # Ray Train wants a folder that all workers see, and resumes a name it has met
 _SAMPLER_RESTARTS, _CHUNK_RETRIES = 100, 5
 
 
@@ -33,7 +31,7 @@ def launch(
     task: Task,
     saves: bool,
 ) -> Metrics:
-    cluster, scratch = config.cluster, f"{_SCRATCH}-{uuid.uuid4().hex}"
+    cluster = config.cluster
     # Ray sets a handler of its own for SIGTERM when it connects, so ours comes after.
     with ray_session(cluster), stop_requests(saves) as stopping, ExitStack() as ending:
         streams = programme.course.streams.values()
@@ -44,7 +42,6 @@ def launch(
             f"Starting {cluster.trainers} {'GPU' if allotment.gpus else 'CPU'} trainer(s) and "
             f"{allotment.samplers} sampler(s) on Ray"
         )
-        ending.callback(folder.remove, scratch)
         course, job = (
             ray.put(cloudpickle.dumps(one)) for one in (programme.course, (programme, task))
         )
@@ -63,7 +60,6 @@ def launch(
             gpus=allotment.gpus,
             restarts=cluster.restarts,
             one_node=cluster.placement != "resources" and len(ray.nodes()) == 1,
-            scratch=folder / scratch,
             conductor=conductor,
             crew=ray.put(crew),
         )

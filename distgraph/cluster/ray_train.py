@@ -11,18 +11,17 @@ from typing import Any
 
 import ray
 import ray.train
+from fsspec.implementations.memory import MemoryFileSystem
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.train.backend import Backend, BackendConfig
 from ray.train.v2.api import data_parallel_trainer
 
 from distgraph.cluster.ray_crew import Order
 from distgraph.cluster.tuning import quick_imports, trainer_environment
-from distgraph.store.location import Location
 
 
 def train_with_ray(order: Order) -> None:
     """Ray Train starts the group anew if it loses a trainer, and the task then resumes."""
-    storage = Location.of(order.scratch)
     options: dict[str, Any] = {  # mypy sees the classes of Ray Train 1, which do not run
         "scaling_config": ray.train.ScalingConfig(
             num_workers=order.trainers, use_gpu=order.gpus, resources_per_worker=order.resources
@@ -30,8 +29,9 @@ def train_with_ray(order: Order) -> None:
         "run_config": ray.train.RunConfig(  # type: ignore[call-arg]
             name="distgraph",
             worker_runtime_env={"env_vars": trainer_environment()},
-            storage_path=storage.path,
-            storage_filesystem=PyFileSystem(FSSpecHandler(storage.fs)),
+            # It wants a folder, though the trainers keep their checkpoints in the run.
+            storage_path="/unused",
+            storage_filesystem=PyFileSystem(FSSpecHandler(MemoryFileSystem())),
             failure_config=ray.train.FailureConfig(max_failures=order.restarts),
             callbacks=[_ReportLosses(order.conductor)],  # type: ignore[list-item]
         ),

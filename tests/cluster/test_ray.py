@@ -53,6 +53,13 @@ distgraph.embed(run="own", cluster="ray", out="own.parquet")
     assert assert_same_run(network.folder / "own", local)["name"] == "ray"
 
 
+def test_a_run_that_cannot_be_written_to_can_be_asked(network, local):
+    guard = 'mount --bind -o ro "$0" "$0" && ! touch "$0/file" && exec "$@"'
+    embed = ("distgraph", "embed", f"run={local['out']}", "cluster=ray", "out=guarded.parquet")
+    status, output = network.run("unshare", "--mount", "sh", "-c", guard, local["out"], *embed)
+    assert status == 0, output
+
+
 def test_two_seeds_share_a_ray_that_is_started_for_them(network):
     options = ("data.events=2000", "train.max_steps=1", "eval.enabled=false", "seeds=2")
     status, output = network.run("distgraph", "train", "cluster=ray", *options, "out=twice")
