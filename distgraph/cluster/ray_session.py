@@ -3,21 +3,23 @@
 import logging
 import os
 import secrets
+import site
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import ray
 
+from distgraph.allowance import usable_cores
 from distgraph.config.run import ClusterOptions
 from distgraph.errors import DistgraphError
 from distgraph.store.location import without_credentials
 
 _connect = partial(ray.init, logging_level=logging.ERROR, log_to_driver=False)
-# Ray keeps the first token that a process reads, so each later cluster must have the same.
 _TOKEN = secrets.token_hex(32)
+_LONGEST_TEMPORARY_PATH = 39  # bytes: Ray's sockets add 68, and the system allows 107
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/"}
 # Ray would start a worker for each core and wait for them, though none has our actors' HOME.
 _NO_IDLE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
@@ -55,13 +57,28 @@ def _private_cluster() -> Iterator[None]:
     addresses unless its home folder holds a cluster file. So the head gets a home of its own.
     """
     workers = {"env_vars": {"HOME": str(Path.home())}}
-    token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
-    with tempfile.TemporaryDirectory() as home, _environment(RAY_AUTH_TOKEN=token):
+    settings = _NO_REPORTS | _NO_IDLE_WORKERS
+    settings["PYTHONUSERBASE"] = site.getuserbase()  # or Python would look for it in the new home
+    if len(os.fsencode(os.environ.get("TMPDIR", ""))) > _LONGEST_TEMPORARY_PATH:
+        settings["RAY_TMPDIR"] = os.environ.get("RAY_TMPDIR", "/tmp")
+    with tempfile.TemporaryDirectory() as home, _environment(RAY_AUTH_TOKEN=_token()):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        with _environment(HOME=home, **_NO_REPORTS, **_NO_IDLE_WORKERS):
-            context = _connect("local", include_dashboard=False, runtime_env=workers)
+        with _environment(HOME=home, **settings):
+            context = _connect(
+                "local", num_cpus=usable_cores(), include_dashboard=False, runtime_env=workers
+            )
         with context:
             yield
+
+
+def _token() -> str:
+    """Ray keeps the first that a process reads, so this must suit the user's other clusters too."""
+    if token := os.environ.get("RAY_AUTH_TOKEN"):
+        return token
+    saved = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray" / "auth_token")
+    with suppress(OSError):
+        return saved.read_text().strip() or _TOKEN
+    return _TOKEN
 
 
 @contextmanager
