@@ -2,25 +2,32 @@
 
 import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-_CGROUP = Path("/sys/fs/cgroup")
+_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
-    cores = os.process_cpu_count() or 1
-    with suppress(OSError, ValueError):  # no cgroup, or no limit
-        quota, period = map(int, (_CGROUP / "cpu.max").read_text().split())
-        return min(cores, math.ceil(quota / period))
-    return cores
+    quotas = (math.ceil(quota / period) for quota, period in _limits("cpu.max"))
+    return min([os.process_cpu_count() or 1, *quotas])
 
 
 def available_memory() -> int:
     free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # likewise
-        limit = int((_CGROUP / "memory.max").read_text())
-        return min(free, limit - psutil.Process().memory_full_info().uss)
+    if limits := [limit for (limit,) in _limits("memory.max")]:
+        return min(free, min(limits) - psutil.Process().memory_full_info().uss)
     return free
+
+
+def _limits(name: str) -> Iterator[list[int]]:
+    """A container's limit is on its root group. Slurm's and systemd's are on one further down."""
+    group = Path()
+    with suppress(OSError):  # no cgroups
+        group = Path(_MEMBERSHIP.read_text().partition("0::/")[2].strip())
+    for folder in (group, *group.parents):
+        with suppress(OSError, ValueError):  # no limit
+            yield [int(number) for number in (_CGROUPS / folder / name).read_text().split()]
