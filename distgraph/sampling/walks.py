@@ -1,7 +1,6 @@
 """Backward temporal walks (equation 1 of the NEF-TGN paper)."""
 
 import math
-import tempfile
 
 import numpy as np
 from numba import njit
@@ -11,6 +10,7 @@ from distgraph.sampling.prefetch import prefetch, prefetch_entry
 from distgraph.sampling.random import fold, uniform
 from distgraph.sampling.search import history_lengths
 from distgraph.store.index import Histories, degree, entries_before_node, entry_at, lookup
+from distgraph.store.mapped_files import create_raw, scratch_folder
 
 BY_RANK = np.empty(0)  # in place of a decay table
 _TOGETHER = 256  # walks
@@ -115,8 +115,8 @@ def decay_table(histories: Histories, decay_per_tick: float) -> np.ndarray:
     one table serves every query time, exactly.
     """
     entries = entries_before_node(histories, len(histories.offsets) - 1)
-    with tempfile.TemporaryFile() as file:
-        table = np.asarray(np.memmap(file, np.float64, "w+", shape=entries))
+    with scratch_folder("keep the walks' table") as folder:
+        table = create_raw(folder / "decay", np.float64, (entries,))
     _accumulate(histories, decay_per_tick, table)
     return table
 

@@ -1,6 +1,5 @@
 """Builds the temporal index in streaming passes. Every large array is a mapped file."""
 
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from numba import njit
 
 from distgraph.store.history_builder import build_histories
 from distgraph.store.index import TemporalIndex
-from distgraph.store.mapped_files import Create, blocks, npy_files, scratch_files
+from distgraph.store.mapped_files import Create, blocks, npy_files, scratch_files, scratch_folder
 
 
 class EventBatch(NamedTuple):
@@ -43,9 +42,8 @@ def subset(index: TemporalIndex, kept: np.ndarray | None) -> TemporalIndex:
     """Index only the kept events (bool [E]; None keeps all). Nodes keep their numbers."""
     if kept is None:
         return index
-    # The files live on while they are mapped, and no copy of the user's data stays behind.
-    with tempfile.TemporaryDirectory() as name:
-        folder, widths = Path(name), (index.numbers.shape[1], index.codes.shape[1])
+    with scratch_folder("index the protocol's events") as folder:
+        widths = index.numbers.shape[1], index.codes.shape[1]
         stream, start = create_stream(npy_files(folder), int(kept.sum()), *widths), 0
         for block in blocks(index.event_count):
             event = block.start + np.flatnonzero(kept[block])

@@ -8,10 +8,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from distgraph.store.location import Location
 
 ALIGNMENT = 1 << 16  # a multiple of every usual page size
 ROWS_PER_BLOCK = 1 << 20
@@ -31,6 +34,16 @@ def blocks(stop: int, start: int = 0) -> Iterator[slice]:
 
 def byte_count(dtype: DTypeLike, shape: tuple[int, ...]) -> int:
     return math.prod(shape) * np.dtype(dtype).itemsize
+
+
+@contextmanager
+def scratch_folder(purpose: str) -> Iterator[Path]:
+    """Its files live on while they are mapped, and no copy of the user's data stays behind."""
+    with (
+        Location.of(tempfile.gettempdir()).explaining_failure(f"{purpose} in TMPDIR"),
+        tempfile.TemporaryDirectory() as name,
+    ):
+        yield Path(name)
 
 
 def reserve(path: Path, size: int) -> None:
