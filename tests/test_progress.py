@@ -1,9 +1,22 @@
+import sys
 from itertools import count
 from types import SimpleNamespace
 
 import pytest
+from rich.console import Console
 
 from distgraph.reporting import console
+
+
+def test_a_notebook_without_widgets_gets_lines(monkeypatch, capsys):
+    monkeypatch.setattr(console, "Console", lambda: Console(force_jupyter=True))
+    monkeypatch.setattr("rich.jupyter.display", lambda _, text: print(text))
+    monkeypatch.setitem(sys.modules, "ipywidgets", None)
+    monkeypatch.setattr(console, "time", SimpleNamespace(monotonic=count(0, 20).__next__))
+    with console.console_progress() as progress:
+        progress.advance("Epoch 1", 0, 100_000)
+        progress.advance("Epoch 1", 25_000, 100_000)
+    assert "25%   1,250 events/s" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("terminal", ["0", "1"])

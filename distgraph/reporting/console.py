@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from importlib.util import find_spec
 
 import rich.progress
 from rich.console import Console
@@ -43,6 +44,7 @@ class ConsoleProgress(Progress):
 @contextmanager
 def console_progress() -> Iterator[Progress]:
     console = Console()
+    draws = find_spec("ipywidgets") if console.is_jupyter else console.is_terminal
     with rich.progress.Progress(
         "{task.description}",
         rich.progress.BarColumn(),
@@ -50,6 +52,6 @@ def console_progress() -> Iterator[Progress]:
         console=console,
         auto_refresh=False,  # a drawing thread would take the GIL from the trainer
         transient=True,
-        disable=not (console.is_terminal or console.is_jupyter),
+        disable=not draws,
     ) as bar:
         yield ConsoleProgress(bar)
