@@ -12,8 +12,11 @@ _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
-    quotas = (math.ceil(quota / period) for quota, period in _limits("cpu.max"))
-    return min([os.process_cpu_count() or 1, *quotas])
+    quotas = list(_limits("cpu.max"))
+    for quota in _limits("cpu/cpu.cfs_quota_us"):  # cgroup v1, where -1 is no limit
+        quotas += [quota + period for period in _limits("cpu/cpu.cfs_period_us")]
+    cores = (math.ceil(quota / period) for quota, period in quotas if quota > 0)
+    return min([os.process_cpu_count() or 1, *cores])
 
 
 def available_memory() -> int:

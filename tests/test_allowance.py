@@ -24,6 +24,15 @@ def test_a_quota_limits_the_cores(group, monkeypatch, quota, expected):
     assert allowance.usable_cores() == expected
 
 
+@pytest.mark.parametrize(("quota", "expected"), [(-1, 64), (250_000, 3)])
+def test_so_does_a_containers_quota_under_version_1(group, tmp_path, monkeypatch, quota, expected):
+    (tmp_path / "cpu").mkdir()
+    (tmp_path / "cpu" / "cpu.cfs_quota_us").write_text(f"{quota}\n")
+    (tmp_path / "cpu" / "cpu.cfs_period_us").write_text("100000\n")
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 64)
+    assert allowance.usable_cores() == expected
+
+
 def test_the_lowest_limit_bounds_the_memory(group):
     (group / "memory.max").write_text("max\n")
     (group / "step" / "memory.max").write_text(f"{10**15}\n")
