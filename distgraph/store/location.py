@@ -5,7 +5,7 @@ import fcntl
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,6 +15,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from distgraph.errors import DistgraphError
 from distgraph.extras import require
+
+CACHE_LOCK = ".lock"
 
 _S3_SCHEMES = ("s3://", "s3a://")
 # A secret key may hold slashes.
@@ -140,8 +142,7 @@ def locked_in_cache(folder: Path) -> Iterator[None]:
 
     NFS passes on the lock of a file that is open for writing, but not that of a folder.
     """
-    for needed in (folder, locks := cache_folder("locks")):
-        needed.mkdir(parents=True, exist_ok=True)
-    with (locks / folder.name).open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    with locked(folder), ExitStack() as stack:
+        with suppress(OSError):  # a cache that cannot be written may still be read
+            fcntl.flock(stack.enter_context((folder / CACHE_LOCK).open("a")), fcntl.LOCK_EX)
         yield

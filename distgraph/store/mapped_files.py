@@ -41,7 +41,7 @@ def scratch_folder(purpose: str) -> Iterator[Path]:
     """Its files live on while they are mapped, and no copy of the user's data stays behind."""
     with (
         Location.of(tempfile.gettempdir()).explaining_failure(f"{purpose} in TMPDIR"),
-        tempfile.TemporaryDirectory() as name,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name,  # NFS keeps the folder
     ):
         yield Path(name)
 
@@ -84,8 +84,8 @@ def scratch_files(folder: Path) -> Create:
     """The files have no name, and last while they are mapped."""
 
     def create(name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> np.ndarray:
-        with tempfile.TemporaryDirectory(dir=folder) as own:
-            return create_raw(Path(own, name), dtype, shape)
+        with tempfile.NamedTemporaryFile(dir=folder, prefix=name) as file:
+            return create_raw(Path(file.name), dtype, shape)
 
     return create
 

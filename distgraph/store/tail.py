@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from distgraph.store.history_builder import build_histories
 from distgraph.store.index import Histories, TemporalIndex, degree, history_length, map_npy
 from distgraph.store.integrity import checksum_of_bytes, describe_file, fault_of
-from distgraph.store.location import Location, cache_folder, locked_in_cache
+from distgraph.store.location import CACHE_LOCK, Location, cache_folder, locked_in_cache
 from distgraph.store.manifest import FORMAT_VERSION, StoredFile
 from distgraph.store.mapped_files import npy_files
 
@@ -31,10 +31,10 @@ def cached_tail(base: TemporalIndex, start: int, store: Location, fingerprint: s
         locked_in_cache(folder),
     ):
         if not _is_sound(listing):
-            for path in folder.iterdir():  # whoever has one mapped keeps it
+            for path in set(folder.iterdir()) - {folder / CACHE_LOCK}:  # a mapped one lives on
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
             _build_tail(base, start, folder)
-            files = {path.name: describe_file(Location.of(path)) for path in folder.iterdir()}
+            files = {path.name: describe_file(Location.of(path)) for path in folder.glob("*.npy")}
             listing.write_bytes(_LISTING.dump_json(files))
         return Histories(*(map_npy(folder, name) for name in _ARRAYS))
 

@@ -206,6 +206,16 @@ def test_machines_that_share_a_cache_on_nfs_build_a_tail_once(desk, monkeypatch)
     assert len(built) == 1
 
 
+def test_a_cached_tail_is_read_even_if_its_lock_cannot_be_written(desk, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(desk.folder / "cache"))
+    store = desk.append(desk.load(TEXT + MORE.removeprefix(HEADER)), HEADER + "a,e,6,1,card\n")
+    expected = store.index.tail.entries.tolist()
+    (lock,) = (desk.folder / "cache").rglob(".lock")
+    lock.unlink()
+    lock.mkdir()  # root could write to any file
+    assert Store.open(store.url).index.tail.entries.tolist() == expected
+
+
 def test_a_cache_that_cannot_be_written_is_named(desk, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
     query = {"data.query": "SELECT 1 AS src, 2 AS dst, 3 AS time"}
