@@ -12,25 +12,31 @@ _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def usable_cores() -> int:
-    quotas = list(_limits("cpu.max"))
-    for quota in _limits("cpu/cpu.cfs_quota_us"):  # cgroup v1, where -1 is no limit
-        quotas += [quota + period for period in _limits("cpu/cpu.cfs_period_us")]
-    cores = (math.ceil(quota / period) for quota, period in quotas if quota > 0)
+    quotas = [*_limits("cpu", "max"), *_limits("cpu", "cfs_quota_us", "cfs_period_us")]
+    cores = (math.ceil(quota / period) for quota, period in quotas if quota > 0)  # -1 is no limit
     return min([os.process_cpu_count() or 1, *cores])
 
 
 def available_memory() -> int:
     free = psutil.virtual_memory().available
-    if limits := [limit for (limit,) in _limits("memory.max")]:
-        return min(free, min(limits) - psutil.Process().memory_full_info().uss)
+    if limits := [*_limits("memory", "max"), *_limits("memory", "limit_in_bytes")]:
+        return min(free, min(limits)[0] - psutil.Process().memory_full_info().uss)
     return free
 
 
-def _limits(name: str) -> Iterator[list[int]]:
-    """A container's limit is on its root group. Slurm's and systemd's are on one further down."""
-    group = Path()
-    with suppress(OSError):  # no cgroups
-        group = Path(_MEMBERSHIP.read_text().partition("0::/")[2].strip())
-    for folder in (group, *group.parents):
+def _limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """Yield the numbers in these files, for each group that has them."""
+    for group in _groups(controller):
         with suppress(OSError, ValueError):  # no limit
-            yield [int(number) for number in (_CGROUPS / folder / name).read_text().split()]
+            text = " ".join((group / f"{controller}.{name}").read_text() for name in names)
+            yield [int(number) for number in text.split()]
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """A container's limit is on its root group. Slurm's and systemd's are on one further down."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        mount = controller if controllers else ""  # version 1 has a tree for each controller
+        if mount in controllers.split(","):
+            own = Path(name.lstrip("/"))
+            yield from (_CGROUPS / mount / group for group in (own, *own.parents))
