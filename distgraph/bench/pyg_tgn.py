@@ -141,7 +141,6 @@ def train_to_best(
     peer = PygTgn(events, len(events.t) - len(negatives), batch_size, torch.device(device))
     best: dict[str, Any] = {"ap": -1, "epoch": 0}
     for epoch in range(1, epochs + 1):
-        peer.forget()
         peer.train_epoch()
         ap, seconds = peer.validate(negatives), time.time() - psutil.Process().create_time()
         progress.say(f"Epoch {epoch}   validation AP {ap:.4f}   {seconds:.1f} s")
@@ -149,4 +148,5 @@ def train_to_best(
             best = {"ap": ap, "epoch": epoch, "seconds": seconds}
         elif epoch - best["epoch"] >= patience:
             break
+        peer.forget()
     return best

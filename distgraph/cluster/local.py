@@ -45,7 +45,7 @@ def local_engine(
     count = config.cluster.samplers or min(cores - 1 if on_gpu else cores // 4, MOST_SAMPLERS)
     threads = trainer_threads(config.cluster, programme.course, torch_cores(), 1, count)
     count = max(1, count)  # even if it has no core of its own
-    samplers: SamplerThreads | SamplersInTurn | SamplerProcesses
+    samplers: SamplerThreads | SamplerProcesses
     if on_gpu:
         samplers = SamplerProcesses(planner, count)
     elif threads.number < cores or config.cluster.samplers:

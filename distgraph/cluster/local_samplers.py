@@ -46,7 +46,7 @@ class _Order:
     planned: Future[list[Chunk]] | None = None
 
 
-class SamplersInTurn:
+class SamplersInTurn(SamplerThreads):
     """For a trainer on every core: if a sampler displaced one thread, all would wait for it.
 
     So they plan only while the trainer waits: it takes the chunk that it needs, and each other core
@@ -54,16 +54,13 @@ class SamplersInTurn:
     """
 
     def __init__(self, planner: Planner, cores: int) -> None:
-        self._planner, self._other_cores = planner, cores - 1
-        self._pool = ThreadPoolExecutor(cores, "sampler")
+        super().__init__(planner, cores)
+        self._other_cores = cores - 1
         self._unplanned: list[_Order] = []
 
     def request(self, part: Pass | Question) -> Callable[[], Chunk]:
         self._unplanned.append(order := _Order(part))
         return lambda: (order.planned.result() if order.planned else self._take_turn(order))[0]
-
-    def close(self) -> None:
-        self._pool.shutdown()
 
     def _take_turn(self, needed: _Order) -> list[Chunk]:
         self._unplanned.remove(needed)

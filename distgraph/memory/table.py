@@ -1,10 +1,10 @@
 """One trainer's share of the node rows."""
 
 import mmap
-import os
 import shutil
 import tempfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from distgraph.allowance import available_memory
 from distgraph.errors import DistgraphError
+from distgraph.store.mapped_files import reserve
 
 type Placement = Literal["gpu", "host", "disk"]
 
@@ -105,9 +106,8 @@ def _zeros(
     if placement == "host":
         # NumPy's zeros take no memory and no time until a page is written; torch's do.
         return torch.from_numpy(np.zeros(size, np.uint8)).view(dtype).view(shape)
-    with tempfile.TemporaryFile() as file:
-        # Writing to a mapped file on a full disk kills the process, so the space is taken now.
-        os.posix_fallocate(file.fileno(), 0, size)
+    with tempfile.NamedTemporaryFile() as file:
+        reserve(Path(file.name), size)
         pages = mmap.mmap(file.fileno(), size)
     pages.madvise(mmap.MADV_RANDOM)  # or each row would bring 30 pages of others with it
     return torch.frombuffer(pages, dtype=dtype).view(shape)
