@@ -11,7 +11,8 @@ import yaml
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.options import flattened
-from distgraph.store.location import Location, absolute, flush, locked, without_credentials
+from distgraph.store.location import Location, absolute, flush, without_credentials
+from distgraph.store.locks import locked
 from distgraph.store.store import Store
 
 FORMAT_VERSION = 2
@@ -102,7 +103,7 @@ class RunFolder:
         self.write(name, json.dumps(content, indent=2) + "\n")
 
     def sole_use(self) -> AbstractContextManager[None]:
-        """Keep a second process on this machine out of the folder."""
+        """Keep a second process out of the folder, unless it is remote."""
         location = Location.of(self.url)
         if not location.is_local:
             return nullcontext()

@@ -10,7 +10,8 @@ import requests
 
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
-from distgraph.store.location import Location, cache_folder, locked_in_cache, without_credentials
+from distgraph.store.location import Location, cache_folder, without_credentials
+from distgraph.store.locks import locked
 
 _PATIENCE_SECONDS = 60
 
@@ -20,7 +21,7 @@ def downloaded(url: str, progress: Progress) -> Path:
     address, member = urldefrag(url)
     folder = cache_folder(f"download-{hashlib.sha256(address.encode()).hexdigest()[:16]}")
     copy = folder / (PurePosixPath(urlsplit(address).path).name or "events")
-    with Location.of(folder).explaining_failure("keep a download"), locked_in_cache(folder):
+    with Location.of(folder).explaining_failure("keep a download"), locked(folder):
         if not copy.exists():
             progress.say(f"Downloading {without_credentials(address)} to {folder}")
             # Only a whole download takes the copy's name.

@@ -6,7 +6,8 @@ from pathlib import Path
 import xxhash
 
 from distgraph.errors import DistgraphError
-from distgraph.store.location import Location, cache_folder, flush, locked_in_cache
+from distgraph.store.location import Location, cache_folder, flush
+from distgraph.store.locks import locked
 from distgraph.store.manifest import StoredFile
 
 # A larger file is read once on each machine, and again whenever the system says that it changed.
@@ -33,7 +34,7 @@ def sound_path(file: Location, expected: StoredFile) -> Path:
             require_sound(file, fault_of(Path(file.path), expected))
         return Path(file.path)
     copy = cached_path(expected)
-    with file.explaining_failure(f"copy it to {copy.parent}"), locked_in_cache(copy.parent):
+    with file.explaining_failure(f"copy it to {copy.parent}"), locked(copy.parent):
         if fault_of(copy, expected):
             partial = copy.with_name("partial")
             try:

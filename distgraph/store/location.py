@@ -1,11 +1,10 @@
 """A path or URL on any file system that fsspec knows."""
 
 import errno
-import fcntl
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,8 +14,6 @@ from fsspec.implementations.local import LocalFileSystem
 
 from distgraph.errors import DistgraphError
 from distgraph.extras import require
-
-CACHE_LOCK = ".lock"
 
 _S3_SCHEMES = ("s3://", "s3a://")
 # A secret key may hold slashes.
@@ -115,34 +112,3 @@ def flush(*paths: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-@contextmanager
-def locked(folder: Path, wait: bool = True) -> Iterator[None]:
-    """Create a local folder and take sole use of it. A killed holder lets go."""
-    while True:
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            except BlockingIOError:
-                raise DistgraphError(f"{folder} is in use by another process.") from None
-            # The last holder may have removed the folder, and a lock on that keeps nobody out.
-            if folder.exists() and os.path.samestat(os.fstat(descriptor), folder.stat()):
-                yield
-                return
-        finally:
-            os.close(descriptor)
-
-
-@contextmanager
-def locked_in_cache(folder: Path) -> Iterator[None]:
-    """Like `locked`, for a folder that stays. Machines may share a home, and so the cache.
-
-    NFS passes on the lock of a file that is open for writing, but not that of a folder.
-    """
-    with locked(folder), ExitStack() as stack:
-        with suppress(OSError):  # a cache that cannot be written may still be read
-            fcntl.flock(stack.enter_context((folder / CACHE_LOCK).open("a")), fcntl.LOCK_EX)
-        yield

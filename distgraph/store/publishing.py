@@ -14,7 +14,8 @@ from distgraph.progress import Progress
 from distgraph.store.draft import GenerationDraft
 from distgraph.store.generations import commit, read_manifest, refresh_copy
 from distgraph.store.integrity import cached_path, describe_file, vouch_for
-from distgraph.store.location import Location, flush, locked_in_cache
+from distgraph.store.location import Location, flush
+from distgraph.store.locks import LOCK, locked
 from distgraph.store.manifest import (
     GENERATIONS,
     INDEX,
@@ -35,7 +36,7 @@ def require_no_other_files(root: Location) -> None:
         raise DistgraphError(f"{root}: this is a file. Set store to a new or empty folder.")
     paths = root.fs.ls(root.path, detail=False) if root.fs.exists(root.path) else []
     names = {PurePosixPath(path).name for path in paths if path.rstrip("/") != root.path}
-    foreign = names - {UNFINISHED, GENERATIONS, MANIFEST, *PART_FOLDERS}
+    foreign = names - {LOCK, UNFINISHED, GENERATIONS, MANIFEST, *PART_FOLDERS}
     foreign = foreign or {name for name in _parts(root) if _generation(name) is None}
     if foreign:
         raise DistgraphError(
@@ -117,5 +118,5 @@ def _place(source: Path, target: Location, stored: StoredFile) -> None:
 def _keep_in_cache(source: Path, stored: StoredFile) -> None:
     """Spare this machine from fetching what it has just written."""
     copy = cached_path(stored)
-    with suppress(OSError), locked_in_cache(copy.parent):
+    with suppress(OSError), locked(copy.parent):
         vouch_for(source.replace(copy), stored)

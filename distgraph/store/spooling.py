@@ -13,7 +13,8 @@ import duckdb
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.store.in_memory import write_table
-from distgraph.store.location import Location, cache_folder, locked, without_credentials
+from distgraph.store.location import Location, cache_folder, without_credentials
+from distgraph.store.locks import locked
 from distgraph.store.options import DataOptions
 from distgraph.store.sql import identifier, open_database
 

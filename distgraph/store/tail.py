@@ -10,7 +10,8 @@ from pydantic import TypeAdapter
 from distgraph.store.history_builder import build_histories
 from distgraph.store.index import Histories, TemporalIndex, degree, history_length, map_npy
 from distgraph.store.integrity import checksum_of_bytes, describe_file, fault_of
-from distgraph.store.location import CACHE_LOCK, Location, cache_folder, locked_in_cache
+from distgraph.store.location import Location, cache_folder
+from distgraph.store.locks import LOCK, locked
 from distgraph.store.manifest import FORMAT_VERSION, StoredFile
 from distgraph.store.mapped_files import npy_files
 
@@ -28,10 +29,10 @@ def cached_tail(base: TemporalIndex, start: int, store: Location, fingerprint: s
     listing = folder / f"{FORMAT_VERSION}-{fingerprint}-{start}.json"
     with (
         Location.of(folder).explaining_failure("index the appended events"),
-        locked_in_cache(folder),
+        locked(folder),
     ):
         if not _is_sound(listing):
-            for path in set(folder.iterdir()) - {folder / CACHE_LOCK}:  # a mapped one lives on
+            for path in set(folder.iterdir()) - {folder / LOCK}:  # a mapped one lives on
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
             _build_tail(base, start, folder)
             files = {path.name: describe_file(Location.of(path)) for path in folder.glob("*.npy")}

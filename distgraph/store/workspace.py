@@ -12,7 +12,8 @@ from pydantic import BaseModel, TypeAdapter
 
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
-from distgraph.store.location import Location, cache_folder, flush, locked
+from distgraph.store.location import Location, cache_folder, flush
+from distgraph.store.locks import locked
 from distgraph.store.manifest import FORMAT_VERSION
 from distgraph.store.sql import Database, open_database
 
@@ -29,16 +30,10 @@ class _Journal(BaseModel):
 
 @contextmanager
 def sole_writer(root: Location) -> Iterator[Path]:
-    """Make a second ingest on this machine wait. Yield the local folder for unfinished work."""
+    """Make a second ingest wait. Yield the local folder for unfinished work."""
     folder = Path(root.path) if root.is_local else cache_folder(f"ingest-{_hash(str(root))}")
-    is_new = not folder.exists()
     with locked(folder):
-        try:
-            yield folder / UNFINISHED
-        finally:
-            if is_new or not root.is_local:
-                with suppress(OSError):  # unless it holds a store, or work to resume
-                    folder.rmdir()
+        yield folder / UNFINISHED
 
 
 class Workspace:

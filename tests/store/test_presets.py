@@ -108,7 +108,7 @@ def test_a_failed_download_is_not_kept(desk, site, name, mishap, said):
     vars(site).update(mishap)
     with pytest.raises(DistgraphError, match=said):
         desk.ingest(None, url=f"{site.url}/{name}")
-    assert [path.name for path in (desk.folder / "cache").glob("*/*/*")] == [".lock"]
+    assert not list((desk.folder / "cache").glob("*/*/*"))
 
 
 def test_offline_a_cached_file_serves_and_another_names_the_remedy(desk, site):

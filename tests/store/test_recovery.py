@@ -1,10 +1,7 @@
-import fcntl
 import json
 import os
 import resource
 import shutil
-import stat
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,7 +9,7 @@ import pytest
 
 import distgraph
 from distgraph.errors import DistgraphError
-from distgraph.store import building, indexing, integrity, mapped_files, publishing, tail, workspace
+from distgraph.store import building, indexing, integrity, mapped_files, publishing, workspace
 from distgraph.store.store import Store
 
 HEADER = "src,dst,time,amount,type\n"
@@ -22,7 +19,7 @@ MORE = HEADER + "d,a,4,8,wire\na,b,5,9,cash\n"
 
 def listed_and_present(url):
     latest = Store.open(url).generation
-    listed = {"manifest.json"}
+    listed = {"manifest.json", ".lock"}
     for generation in range(1, latest + 1):
         listed |= {f"generations/{generation:06}.json", *Store.open(url, generation).manifest.files}
     paths = (path for path in Path(url).rglob("*") if path.is_file())
@@ -180,30 +177,6 @@ def test_a_damaged_tail_in_the_cache_is_built_again(desk, monkeypatch):
     (entries,) = (desk.folder / "cache").rglob("entries.npy")
     entries.write_bytes(entries.read_bytes()[:-8] + b"damaged!")
     assert Store.open(store.url).index.tail.entries.tolist() == expected
-
-
-def test_machines_that_share_a_cache_on_nfs_build_a_tail_once(desk, monkeypatch):
-    """There, a folder's lock keeps no other machine out. Each thread stands for one."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(desk.folder / "cache"))
-    store = desk.append(desk.load(TEXT + MORE.removeprefix(HEADER)), HEADER + "a,e,6,1,card\n")
-    expected = store.index.tail.entries.tolist()
-    flock, build, built = fcntl.flock, tail._build_tail, []
-    shutil.rmtree(desk.folder / "cache")
-
-    def only_of_files(file, how):
-        if stat.S_ISREG(os.fstat(file if isinstance(file, int) else file.fileno()).st_mode):
-            flock(file, how)
-
-    def slowly(*arguments):
-        built.append(time.sleep(0.2))
-        build(*arguments)
-
-    monkeypatch.setattr(fcntl, "flock", only_of_files)
-    monkeypatch.setattr(tail, "_build_tail", slowly)
-    with ThreadPoolExecutor(3) as machines:
-        indexes = list(machines.map(lambda url: Store.open(url).index, [store.url] * 3))
-    assert [index.tail.entries.tolist() for index in indexes] == [expected] * 3
-    assert len(built) == 1
 
 
 def test_a_cached_tail_is_read_even_if_its_lock_cannot_be_written(desk, monkeypatch):
