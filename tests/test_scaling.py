@@ -3,8 +3,11 @@
 import csv
 import json
 import pkgutil
+import subprocess
+import sys
 
 import numpy as np
+import psutil
 import pytest
 
 import distgraph
@@ -18,6 +21,7 @@ from distgraph.config.compose import choices, compose
 from distgraph.config.scaling import CapacityOptions
 from distgraph.errors import DistgraphError
 from distgraph.progress import SILENT
+from distgraph.sampling.snapshots import snapshot_steps
 from distgraph.store.ingest import ingest
 from distgraph.store.options import DataOptions
 from graphs import SMALL, file_of, habitual_events
@@ -89,6 +93,45 @@ def test_a_sweep_cut_short_keeps_its_points_and_goes_on(bank, tmp_path, trials):
         sweep(bank, tmp_path, scaling=axes, rounds=2)
 
 
+def test_more_values_extend_a_sweep(bank, tmp_path, trials):
+    sweep(bank, tmp_path, scaling={"events": 500, "batch_sizes": 50})
+    small, base, large = sweep(bank, tmp_path, scaling={"batch_sizes": 100})["rows"]
+    assert trials == [50, 50, 100]
+    assert (small["events"], base["batch_size"], large["batch_size"]) == (500, 50, 100)
+    assert large["speedup"] == large["events_per_second"] / base["events_per_second"]
+
+
+def test_a_sweep_keeps_its_events_when_the_store_grows(tmp_path, trials):
+    events = habitual_events(400)
+    first, later = (
+        DataOptions(path=file_of(tmp_path, own)) for own in (events[:300], events[300:])
+    )
+    sweep(store := ingest(first, tmp_path / "store"), tmp_path / "out", scaling={"batch_sizes": 50})
+    assert ingest(later, store.url, append=True).generation == 2
+    report = sweep(store, tmp_path / "out", scaling={"batch_sizes": 100}, data={"memory_gb": 1})
+    assert [row["events"] for row in report["rows"]] == [300, 300]
+
+
+def test_a_sweep_neither_overwrites_nor_is_overwritten(bank, tmp_path, trials):
+    (tmp_path / "scaling.csv").write_text("mine")
+    with pytest.raises(DistgraphError, match=r"would overwrite .*scaling\.csv"):
+        sweep(bank, tmp_path)
+    sweep(bank, out := tmp_path / "out", scaling={"batch_sizes": 50})
+    with pytest.raises(DistgraphError, match="holds a sweep"):
+        distgraph.benchmark(suite="walks", out=out)
+    with pytest.raises(DistgraphError, match="other events or settings"):
+        sweep(bank, out, cluster={"cuda_graphs": False})
+
+
+def test_a_sweep_resumed_on_another_machine_says_so(bank, tmp_path, trials, capsys):
+    report = sweep(bank, tmp_path, scaling={"batch_sizes": [50, 60]})
+    assert "machines that differ" not in capsys.readouterr().out
+    next(iter(report["measured"].values()))[0]["machine"]["device"] = "another"
+    (tmp_path / "bench.json").write_text(json.dumps(report))
+    sweep(bank, tmp_path, scaling={"batch_sizes": 50})
+    assert "machines that differ" in capsys.readouterr().out
+
+
 def test_plans_made_ahead_are_counted_and_never_waited_for(bank, tmp_path, trials):
     usual, ahead = (
         sweep(bank, tmp_path / str(on), scaling={"samplers": 1, "plan_ahead": on})["rows"][0]
@@ -113,8 +156,18 @@ def test_efficiency_is_the_median_speedup_for_each_added_trainer():
 
 def test_stretches_spread_over_the_epoch_and_stay_inside_it():
     bounds = np.arange(0, 10_001, 10)
-    assert stretches(bounds, 2, 1000) == [range(200, 300), range(700, 800)]
-    assert stretches(bounds[:6], 2, 1000) == [range(5), range(5)]
+    assert stretches(bounds, 2, 1000) == [[range(200, 300)], [range(700, 800)]]
+    assert stretches(bounds[:6], 2, 1000) == [[range(5)], [range(5)]]
+
+
+@pytest.mark.parametrize("snapshots", [4, 12, 50, 1000])
+def test_stretches_commit_snapshots_as_much_as_the_epoch_does(snapshots):
+    time = np.arange(120_000)
+    steps = snapshot_steps(time, time[:: len(time) // snapshots], batch_size=100)
+    runs = [run for stretch in stretches(steps.bounds, 3, 5000) for run in stretch]
+    committed = sum(steps.committed[run.stop] - steps.committed[run.start] for run in runs)
+    share = committed / sum(map(steps.event_count, runs))
+    assert share == pytest.approx(steps.committed[-1] / len(time), rel=0.03)
 
 
 def test_a_smaller_size_of_a_users_store_is_its_first_events(tmp_path):
@@ -146,12 +199,30 @@ def test_the_estimate_holds_for_the_bytes_of_a_larger_real_epoch(bank, tmp_path,
         assert checked["errors"][key] == checked[key] / checked["measured"][key] - 1
 
 
+@pytest.mark.parametrize(
+    ("model", "tick", "expected"),
+    [("tgn", 1, 1), ("tgn", 86_400, 2), ("roland", 1, 2), ("roland_paper", 1, 1)],
+)
+def test_rows_double_once_a_day_or_a_snapshot_outgrows_a_step(
+    tmp_path, trials, model, tick, expected
+):
+    times = np.random.default_rng(0).integers(300 * 86_400, size=300).repeat(2) // tick * tick
+    events = [(at % 30, at % 7, 1_700_006_400 + int(time)) for at, time in enumerate(times)]
+    options = {"data.path": file_of(tmp_path, events), "capacity.events": "600,1e6"}
+    options |= {"scaling.model": model, "rounds": 1, "events": 100, "batch_size": 50}
+    same, larger = distgraph.benchmark(options, suite="capacity", out=tmp_path)["targets"]
+    assert (same["row_versions"], larger["row_versions"]) == (1, expected)
+    assert larger["rows_gb"] / larger["nodes"] == pytest.approx(
+        expected * same["rows_gb"] / same["nodes"]
+    )
+
+
 def test_the_estimate_divides_rows_and_names_what_is_slowest_and_fullest(bank):
     short = {"events": 1000, "nodes": 100, "trainer_gb": 0.5, "plan_gb": 1, "exchange_gb": 2}
     short |= {"row_bytes": 500, "row_versions": 2, "rows_on_host": True}
     short |= {"compute_seconds": 8, "exchange_seconds": 2, "epoch_seconds": 16, "threads": 1}
     short |= {"sampling_cpu_seconds": 6, "trainer_cpu_seconds": 18}
-    estimate = Estimate(short, Setup("ray", 2, 1, 200), bank.manifest)
+    estimate = Estimate(short, Setup("ray", 2, 1, 200), bank.manifest, periods=1000)
     size = Size(events=10_000, nodes=4 * 10**9, trainers=4, samplers=2)
     needs = estimate.needs(size)
     assert (needs.rows_gb, needs.plan_gb, needs.exchange_gb) == (1000, 10, 30)
@@ -194,3 +265,16 @@ def test_a_fresh_process_passes_on_its_error(tmp_path):
     arguments = {"path": str(tmp_path / "absent.csv"), "store": str(tmp_path), "memory_gb": 1}
     with pytest.raises(DistgraphError, match=r"absent\.csv"):
         fresh_process.measure("distgraph.bench.timed_ingest:time_ingest", SILENT, **arguments)
+
+
+def test_a_terminated_benchmark_ends_its_fresh_process(tmp_path):
+    (tmp_path / "stuck.py").write_text(
+        "import os, time\ndef wait(progress): print(os.getpid(), flush=True); time.sleep(60)"
+    )
+    program = "from distgraph.bench.fresh_process import *; measure('stuck:wait', SILENT)"
+    with subprocess.Popen(
+        [sys.executable, "-c", program], cwd=tmp_path, stdout=subprocess.PIPE
+    ) as parent:
+        child = int(parent.stdout.readline())
+        parent.terminate()
+    assert not psutil.pid_exists(child)

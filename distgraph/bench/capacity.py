@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from distgraph.bench.estimate import Estimate, Size
+from distgraph.bench.estimate import Estimate, Size, count_periods
 from distgraph.bench.graph_sizes import GraphSizes
 from distgraph.bench.trial import Figures, Setup, run_config, time_short_run, time_whole_epoch
 from distgraph.config.bench import BenchConfig
@@ -30,15 +30,17 @@ _CHECKED = ("trainer_gb", "store_gb", "saved_gb", "plan_gb", "exchange_gb", "epo
 
 def estimate_capacity(config: BenchConfig, progress: Progress) -> dict[str, Any]:
     folder, options, setup = RunFolder.at(config.out), config.capacity, Setup.of(config)
-    rows_on_disk = run_config(config, setup).memory.placement == "disk"
+    run = run_config(config, setup)
     with folder.sole_use():
         graphs = GraphSizes(config, progress)
         for target in options.targets if options.check else ():
             graphs.require(target.events, target.nodes)
         store = graphs.of(options.fit_events) if options.fit_events else graphs.whole
         progress.say(f"The short run: {store.manifest.data.events:,} events, {setup}")
-        estimate = Estimate(time_short_run(config, store, setup, progress), setup, store.manifest)
-        report: dict[str, Any] = {"short_run": setup._asdict() | estimate.short, "targets": []}
+        short = time_short_run(config, store, setup, progress)
+        estimate = Estimate(short, setup, store.manifest, count_periods(store, run.model))
+        trained = config.scaling.model_dump(mode="json", include={"model", "options"})
+        report: dict[str, Any] = {"short_run": trained | setup._asdict() | short, "targets": []}
         for target in options.targets:
             size = _completed(target, estimate)
             if options.check:
@@ -47,8 +49,8 @@ def estimate_capacity(config: BenchConfig, progress: Progress) -> dict[str, Any]
                 beside = min(size.trainers, options.trainers_per_machine)
                 link = options.network_gbit / beside if size.trainers > beside else math.inf
                 result = size._asdict() | estimate.needs(size, link_gbit=link)._asdict()
-                result["fills"] = estimate.fills(size, options, rows_on_disk)
-            report["targets"].append(result | {"batch_size": _batch_size(setup, size)})
+                result["fills"] = estimate.fills(size, options, run.memory.placement == "disk")
+            report["targets"].append(result | {"batch_size": estimate.batch_size(size)})
             folder.write_json(RESULTS, report)
     shown = _checks if options.check else _projections
     progress.say(f"\n{shown(report['targets'])}\nResults are in {folder}")
@@ -66,10 +68,6 @@ def _completed(target: Target, estimate: Estimate) -> Size:
     )
 
 
-def _batch_size(setup: Setup, size: Size) -> int:
-    return math.ceil(setup.batch_size * size.trainers / setup.trainers)
-
-
 def _checked(
     config: BenchConfig,
     graphs: GraphSizes,
@@ -79,9 +77,9 @@ def _checked(
     progress: Progress,
 ) -> Figures:
     """The estimate learns nothing from the real run but its number of nodes and of cores."""
-    store, fitted = graphs.of(size.events, nodes), estimate.setup
+    store = graphs.of(size.events, nodes)
     size = size._replace(nodes=store.manifest.data.nodes)
-    setup = Setup(fitted.launcher, size.trainers, size.samplers, _batch_size(fitted, size))
+    setup = Setup(estimate.setup.launcher, size.trainers, size.samplers, estimate.batch_size(size))
     progress.say(f"A whole epoch: {size.events:,} events, {setup}")
     real = time_whole_epoch(config, store, setup, progress)
     real["store_gb"] = sum(file.size for file in store.manifest.files.values()) / 1e9
@@ -91,7 +89,7 @@ def _checked(
 
 
 def _sizes(targets: list[Figures]) -> list[list[str]]:
-    keys = (*Size._fields, "batch_size")
+    keys = (*Size._fields, "batch_size", "row_versions")
     return [[key.replace("_", " "), *(f"{one[key]:,}" for one in targets)] for key in keys]
 
 

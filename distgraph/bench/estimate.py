@@ -3,9 +3,15 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from distgraph.bench.trial import Figures, Setup
+from distgraph.config.model import ModelOptions
 from distgraph.config.scaling import CapacityOptions
+from distgraph.sampling.snapshots import cut_snapshots, settled
 from distgraph.store.manifest import INDEX, LABELS, NODES, Manifest
+from distgraph.store.mapped_files import ROWS_PER_BLOCK
+from distgraph.store.store import Store
 from distgraph.training.tensor_files import ROWS_PER_SHARD
 
 _NODE_ARRAYS = ("offsets", "destinations", "first_received", "node_features")
@@ -26,6 +32,7 @@ class Size(NamedTuple):
 class Needs(NamedTuple):
     """Traffic and time are for one epoch of training."""
 
+    row_versions: int
     rows_gb: float  # of each trainer
     trainer_gb: float  # its peak, with the rows if they are in host memory
     index_gb: float
@@ -41,6 +48,7 @@ class Estimate(NamedTuple):
     short: Figures
     setup: Setup
     manifest: Manifest  # of the short run's store
+    periods: float  # see `count_periods`
 
     def needs(self, size: Size, cores: float = math.inf, link_gbit: float = math.inf) -> Needs:
         """`cores` are those of all processes together, and `link_gbit` is one trainer's."""
@@ -65,6 +73,7 @@ class Estimate(NamedTuple):
         pace = max(seconds, key=lambda name: seconds[name])
         fixed_gb = short["trainer_gb"] - self._growing_gb(own)
         return Needs(
+            row_versions=self._row_versions(size),
             rows_gb=self._rows_gb(size),
             trainer_gb=fixed_gb + self._growing_gb(size) + self._saving_gb(size),
             index_gb=self._files_gb(size, f"{INDEX}/"),
@@ -88,12 +97,20 @@ class Estimate(NamedTuple):
             "store on disk": (needs.store_gb + beside * elsewhere * rows_on_disk) / machine.disk_gb,
         }
 
+    def batch_size(self, size: Size) -> int:
+        return math.ceil(self.setup.batch_size * size.trainers / self.setup.trainers)
+
+    def _row_versions(self, size: Size) -> int:
+        """A period that fits one step of the short run may outgrow it."""
+        outgrown = size.events / self.periods > self.batch_size(size)
+        return 2 if outgrown else int(self.short["row_versions"])
+
     def _rows_gb(self, size: Size) -> float:
-        row_bytes = self.short["row_bytes"] * self.short["row_versions"]
+        row_bytes = self.short["row_bytes"] * self._row_versions(size)
         return float(row_bytes * size.nodes / size.trainers / 1e9)
 
     def _growing_gb(self, size: Size) -> float:
-        steps = size.events * self.setup.trainers / (size.trainers * self.setup.batch_size)
+        steps = size.events / self.batch_size(size)
         whole = (_BYTES_PER_NODE * size.nodes + _BYTES_PER_STEP * steps) / 1e9
         return whole + self._rows_gb(size) * bool(self.short["rows_on_host"])
 
@@ -114,6 +131,20 @@ class Estimate(NamedTuple):
             for name, file in manifest.files.items()
             if name.startswith(prefix)
         )
+
+
+def count_periods(store: Store, model: ModelOptions) -> float:
+    """Return among how many snapshots, or instants, more events of the same span would fall."""
+    time, scale = store.index.time, store.manifest.time
+    if model.roland.updates_all:  # a step holds a snapshot of any size
+        return math.inf
+    if model.snapshot:
+        rule = settled(model.snapshot, time, scale, by_calendar=False)
+        return len(cut_snapshots(rule, time, scale).start)
+    gaps = np.diff(time[:ROWS_PER_BLOCK])
+    if gaps.all():  # no ties, as with a counter of events
+        return math.inf
+    return int(time[-1] - time[0]) // max(1, int(np.gcd.reduce(gaps))) + 1
 
 
 def _foreign(size: Size) -> float:

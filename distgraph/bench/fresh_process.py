@@ -14,6 +14,7 @@ from typing import Any
 
 import psutil
 
+from distgraph.cluster.signals import stop_requests
 from distgraph.errors import DistgraphError
 from distgraph.progress import SILENT, Progress
 from distgraph.reporting.console import console_progress
@@ -33,7 +34,8 @@ def measure(
 
     Watching a folder's size takes time from the child, so ask for it only where it is reported.
     """
-    with tempfile.TemporaryDirectory() as scratch:
+    # SIGTERM would otherwise leave the child running.
+    with stop_requests(patient=False), tempfile.TemporaryDirectory() as scratch:
         answer = Path(scratch, "answer.json")
         call = json.dumps([function, arguments, str(answer), progress is SILENT])
         memory = disk = 0

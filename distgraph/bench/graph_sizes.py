@@ -24,10 +24,14 @@ from distgraph.store.store import Store
 class GraphSizes:
     """The stores of other sizes are kept in `out`, where a repeated command finds them."""
 
-    def __init__(self, config: BenchConfig, progress: Progress) -> None:
+    def __init__(
+        self, config: BenchConfig, progress: Progress, begun_on: int | None = None
+    ) -> None:
+        """`begun_on` is the store's generation, if an earlier command has measured it."""
         self._folder, self._data, self._progress = RunFolder.at(config.out), config.data, progress
-        if config.store is not None and config.data == DataOptions():
-            self.whole = Store.open(config.store)
+        if config.store is not None and config.data == self._options():
+            latest = Store.open(config.store).generation
+            self.whole = Store.open(config.store, min(begun_on or latest, latest))
         else:
             self.whole = ingest(config.data, config.store or self._folder / STORE, progress)
 

@@ -1,7 +1,7 @@
 """Sweeps graph size, trainers, samplers, batch size and launcher, one at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from distgraph.bench.graph_sizes import GraphSizes
@@ -34,8 +34,9 @@ def sweep_scaling(config: BenchConfig, progress: Progress) -> dict[str, Any]:
     run_config(config, Setup.of(config))  # a mistake should not wait for an ingest
     require_replaceable(folder, PAGE)
     with folder.sole_use():
-        graphs = GraphSizes(config, progress)
-        sweep = _Sweep(config, graphs, folder)
+        earlier = _earlier_report(folder)
+        graphs = GraphSizes(config, progress, earlier.get("store_generation"))
+        sweep = _Sweep(config, graphs, folder, earlier)
         for number, point in enumerate(waiting := sweep.unmeasured(), 1):
             if point.key not in sweep.failures:
                 store = graphs.of(point.events)
@@ -54,8 +55,29 @@ def sweep_scaling(config: BenchConfig, progress: Progress) -> dict[str, Any]:
     return report
 
 
-def points(config: BenchConfig, events: int) -> dict[str, list[Point]]:
-    """Return each axis's points. All else stays as in the options and the whole store."""
+def require_no_sweep(folder: RunFolder) -> None:
+    """Other suites write a file of the same name as that which holds a sweep's measurements."""
+    if folder.has(TABLE) and folder.has(RESULTS):
+        raise DistgraphError(
+            f"{folder} holds a sweep. Add suite=scaling to resume it, or set out to a new folder."
+        )
+
+
+def _earlier_report(folder: RunFolder) -> dict[str, Any]:
+    if folder.has(RESULTS):
+        return dict(json.loads(folder.read(RESULTS)))
+    if folder.has(TABLE):
+        raise DistgraphError(f"A sweep would overwrite {folder}/{TABLE}. Move it, or change out.")
+    return {}
+
+
+def points(
+    config: BenchConfig, events: int, earlier: Sequence[Figures] = ()
+) -> dict[str, list[Point]]:
+    """Return each axis's points, with those at the values of `earlier` rows.
+
+    All else stays as in the options and the whole store.
+    """
     base, axes = Setup.of(config), config.scaling
     if not any(getattr(axes, name) for name in _AXES):
         axes = ScalingOptions(
@@ -69,15 +91,17 @@ def points(config: BenchConfig, events: int) -> dict[str, list[Point]]:
         times = count if config.scaling.weak else 1
         return Setup("ray", count, times * base.samplers, times * base.batch_size)
 
-    setups = {
-        "trainers": [with_trainers(count) for count in sorted(set(axes.trainers))],
-        "samplers": [base._replace(samplers=count) for count in sorted(set(axes.samplers))],
-        "batch_size": [base._replace(batch_size=size) for size in sorted(set(axes.batch_sizes))],
-        "launcher": [
-            base._replace(launcher=one, trainers=1) for one in sorted(set(axes.launchers))
-        ],
-    }
-    found = {"events": [Point(size, base) for size in sorted(set(axes.events))]}
+    def values(axis: str, asked: Sequence[Any]) -> list[Any]:
+        return sorted({*asked, *(row[axis] for row in earlier if row["axis"] == axis)})
+
+    setups = {"trainers": list(map(with_trainers, values("trainers", axes.trainers)))}
+    for axis, asked, start in (
+        ("samplers", axes.samplers, base),
+        ("batch_size", axes.batch_sizes, base),
+        ("launcher", axes.launchers, base._replace(trainers=1)),
+    ):
+        setups[axis] = [start._replace(**{axis: value}) for value in values(axis, asked)]
+    found = {"events": [Point(size, base) for size in values("events", axes.events)]}
     found |= {axis: [Point(events, setup) for setup in own] for axis, own in setups.items()}
     return {axis: own for axis, own in found.items() if own}
 
@@ -105,33 +129,34 @@ def rows_of(axes: dict[str, list[Point]], measured: dict[str, list[Figures]]) ->
 class _Sweep:
     """What has been measured in a folder, by this command or by an earlier one like it."""
 
-    def __init__(self, config: BenchConfig, graphs: GraphSizes, folder: RunFolder) -> None:
+    def __init__(
+        self, config: BenchConfig, graphs: GraphSizes, folder: RunFolder, earlier: dict[str, Any]
+    ) -> None:
         self._folder, self._repeats = folder, config.scaling.repeats
-        manifest = graphs.whole.manifest
-        self._axes = points(config, manifest.data.events)
+        manifest, self._generation = graphs.whole.manifest, graphs.whole.generation
         for size in config.scaling.events:
             graphs.require(size)
         self._settings = {
             **config.scaling.model_dump(mode="json", exclude=_AXES | {"weak", "repeats"}),
             **config.model_dump(include={"rounds", "events"}),
             **config.cluster.model_dump(include={"threads", "device"}),
+            **config.cluster.model_dump(include={"cuda_graphs"}, exclude_defaults=True),
             "synthetic": manifest.synthetic,
             "store_fingerprint": manifest.fingerprint,
         }
-        self.measured: dict[str, list[Figures]] = {}
+        if earlier and earlier.get("settings") != self._settings:
+            raise DistgraphError(
+                f"{folder} holds a benchmark with other events or settings. Repeat its command "
+                "to finish it, or set out to a new folder."
+            )
+        self._asked = points(config, manifest.data.events)
+        self._shown = points(config, manifest.data.events, earlier.get("rows", ()))
+        self.measured: dict[str, list[Figures]] = earlier.get("measured", {})
         self.failures: dict[str, str] = {}  # not read back: a repeated command tries them again
-        if folder.has(RESULTS):
-            earlier = json.loads(folder.read(RESULTS))
-            if earlier.get("settings") != self._settings:
-                raise DistgraphError(
-                    f"{folder} holds a benchmark with other events or settings. Repeat its command "
-                    "to finish it, or set out to a new folder."
-                )
-            self.measured = earlier["measured"]
 
     def unmeasured(self) -> list[Point]:
         """Repeats go round all points in turn, so that a slow minute does not fall on one."""
-        distinct = dict.fromkeys(point for own in self._axes.values() for point in own)
+        distinct = dict.fromkeys(point for own in self._asked.values() for point in own)
         return [
             point
             for repeat in range(self._repeats)
@@ -142,7 +167,8 @@ class _Sweep:
     def save(self) -> dict[str, Any]:
         report = {
             "settings": self._settings,
-            "rows": list(rows_of(self._axes, self.measured)),
+            "store_generation": self._generation,
+            "rows": list(rows_of(self._shown, self.measured)),
             "failures": self.failures,
             "measured": self.measured,
         }

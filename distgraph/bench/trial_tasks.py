@@ -37,21 +37,22 @@ def short_run(engine: Engine, rounds: int, events: int, plan_ahead: bool) -> dic
     learner, training = _learner(engine), engine.programme.training._replace(epoch=1)
     steps = engine.programme.course.streams[training.stream].steps
     bounds = steps.bounds[: training.steps.stop + 1]
-    parts = [training._replace(steps=taken) for taken in stretches(bounds, rounds, events)]
     # As at the end of an epoch: an unwritten row takes no memory, and misses no cache.
     write_every_row(engine.memory.table, int(steps.first_time[0]) - 1)
 
-    tally, rates = Tally(), []
+    tally, rates, timed_events = Tally(), [], 0
     with peak_memory() as peak:
         # Between two timed stretches, whose pages of the index it should not fetch for them.
         _warm_up(engine, learner, stretches(bounds, rounds + 1, events)[rounds // 2])
-        for part in parts:
-            if plan_ahead:
+        for stretch in stretches(bounds, rounds, events):
+            parts = [training._replace(steps=taken) for taken in stretch]
+            for part in parts if plan_ahead else ():
                 _plan_ahead(engine, part, tally)
-            timed = _timed(engine, partial(_train, engine, learner, part))
+            timed = _timed(engine, partial(_train, engine, learner, parts))
             tally.update(timed)
-            rates.append(steps.event_count(part.steps) / timed["wall"])
-    figures = _figures(engine, tally, sum(steps.event_count(part.steps) for part in parts), peak())
+            timed_events += (own := sum(map(steps.event_count, stretch)))
+            rates.append(own / timed["wall"])
+    figures = _figures(engine, tally, timed_events, peak())
     return figures | {"rounds": rates}
 
 
@@ -60,7 +61,7 @@ def whole_epoch(folder: RunFolder, engine: Engine) -> dict[str, Any]:
     programme, training = engine.programme, engine.programme.training
     steps = programme.course.streams[training.stream].steps
     with peak_memory() as peak:
-        _warm_up(engine, _learner(engine), training.steps[:_FEWEST_STEPS])
+        _warm_up(engine, _learner(engine), [training.steps[:_FEWEST_STEPS]])
         session = Session(engine, Checkpoints(folder, engine))
         tally = _timed(engine, lambda: list(train_epochs(session)))
         rest = Pass(training.stream, range(training.steps.stop, len(steps.first_time)))
@@ -71,16 +72,24 @@ def whole_epoch(folder: RunFolder, engine: Engine) -> dict[str, Any]:
     return figures | {"saved_gb": saved.fs.du(saved.path) / 1e9}
 
 
-def stretches(bounds: np.ndarray, count: int, events: int) -> list[range]:
+def stretches(bounds: np.ndarray, count: int, events: int) -> list[list[range]]:
     """Return the steps around the middle of each of `count` equal parts of the events.
 
-    bounds: as in `Steps`. The stretches overlap if the events are few.
+    bounds: as in `Steps`. The stretches overlap if the events are few. Each also gets its share of
+    the steps that commit a snapshot, which hold no events and may lie far from it.
     """
-    steps, total = len(bounds) - 1, int(bounds[-1])
-    length = min(steps, max(_FEWEST_STEPS, math.ceil(events * steps / total)))
-    middles = np.searchsorted(bounds, (np.arange(count) + 0.5) * total / count)
-    starts = (middles - length // 2).clip(0, steps - length).tolist()
-    return [range(start, start + length) for start in starts]
+    sizes, total = np.diff(bounds), int(bounds[-1])
+    filled, commits = np.flatnonzero(sizes), np.flatnonzero(sizes == 0)
+    length = min(len(filled), max(_FEWEST_STEPS, math.ceil(events * len(filled) / total)))
+    middles = np.searchsorted(bounds[filled], (np.arange(count) + 0.5) * total / count)
+
+    def from_step(start: int) -> list[range]:
+        first, end = (at * len(commits) // len(filled) for at in (start, start + length))
+        taken = np.union1d(filled[start : start + length], commits[first:end])
+        runs = np.split(taken, np.flatnonzero(np.diff(taken) > 1) + 1)
+        return [range(run[0], run[-1] + 1) for run in runs]
+
+    return list(map(from_step, (middles - length // 2).clip(0, len(filled) - length)))
 
 
 def _learner(engine: Engine) -> Learner:
@@ -89,16 +98,18 @@ def _learner(engine: Engine) -> Learner:
     return Learner(engine.model, engine.config.train, engine.group)
 
 
-def _warm_up(engine: Engine, learner: Learner, steps: range) -> None:
+def _warm_up(engine: Engine, learner: Learner, stretch: list[range]) -> None:
     """Each sampler loads its kernels at its first request, and torch prepares each new shape."""
-    part = engine.programme.training._replace(steps=steps, epoch=1)
-    in_turn = [part._replace(steps=steps[:1])] * engine.config.cluster.sampler_count
+    parts = [engine.programme.training._replace(steps=steps, epoch=1) for steps in stretch]
+    in_turn = [parts[-1]._replace(steps=stretch[-1][-1:])] * engine.config.cluster.sampler_count
     deque(engine.feed.start(in_turn), maxlen=0)
-    _train(engine, learner, part)
+    _train(engine, learner, parts)
 
 
-def _train(engine: Engine, learner: Learner, part: Pass) -> None:
-    for loss, _ in deque(engine.train(part, learner, None), maxlen=1):
+def _train(engine: Engine, learner: Learner, parts: list[Pass]) -> None:
+    engine.feed.expect(parts)
+    losses = (loss for part in parts for loss, _ in engine.train(part, learner, None))
+    for loss in deque(losses, maxlen=1):
         float(loss)  # waits for a GPU
 
 

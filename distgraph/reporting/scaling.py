@@ -72,6 +72,8 @@ def _notices(report: Report) -> list[str]:
             f"Some set-ups have more threads than their trainers' machines have cores ({cores} "
             "each). Whatever shares a core with a trainer is counted in that trainer's time."
         )
+    if any(row["machine"] != report["rows"][0]["machine"] for row in report["rows"]):
+        notices.append("The points were measured on machines that differ; see bench.json.")
     return notices + [_PLAN_AHEAD] * (not samplers_work)
 
 

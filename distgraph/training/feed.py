@@ -30,7 +30,8 @@ class Feed:
 
     def expect(self, parts: Iterable[Pass]) -> None:
         """Start on passes that will soon be asked for."""
-        self._expected |= {part: self.start(self._chunks(part)) for part in parts}
+        for part in parts:
+            self._expected[part] = self.parcels(part)
 
     def hold(self, part: Pass, parcels: list[Parcel]) -> None:
         """Keep parcels that have already come for when their pass is asked for."""
