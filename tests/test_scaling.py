@@ -217,6 +217,14 @@ def test_rows_double_once_a_day_or_a_snapshot_outgrows_a_step(
     )
 
 
+def test_a_short_run_on_the_first_days_counts_the_days_of_the_whole_store(tmp_path, trials):
+    events = [(at % 30, at % 7, 1_700_006_400 + at // 20 * 86_400) for at in range(1200)]
+    options = {"data.path": file_of(tmp_path, events), "capacity.fit_events": 200}
+    options |= {"capacity.events": 1200, "suite": "capacity"}
+    (target,) = distgraph.benchmark(QUICK | options, out=tmp_path)["targets"]
+    assert target["row_versions"] == 1
+
+
 def test_the_estimate_divides_rows_and_names_what_is_slowest_and_fullest(bank):
     short = {"events": 1000, "nodes": 100, "trainer_gb": 0.5, "plan_gb": 1, "exchange_gb": 2}
     short |= {"row_bytes": 500, "row_versions": 2, "rows_on_host": True}

@@ -38,7 +38,7 @@ def estimate_capacity(config: BenchConfig, progress: Progress) -> dict[str, Any]
         store = graphs.of(options.fit_events) if options.fit_events else graphs.whole
         progress.say(f"The short run: {store.manifest.data.events:,} events, {setup}")
         short = time_short_run(config, store, setup, progress)
-        estimate = Estimate(short, setup, store.manifest, count_periods(store, run.model))
+        estimate = Estimate(short, setup, store.manifest, count_periods(graphs.whole, run.model))
         trained = config.scaling.model_dump(mode="json", include={"model", "options"})
         report: dict[str, Any] = {"short_run": trained | setup._asdict() | short, "targets": []}
         for target in options.targets:
