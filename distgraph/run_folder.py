@@ -1,6 +1,7 @@
 """The files of a run, on any file system that fsspec knows."""
 
 import json
+import re
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import yaml
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.options import flattened
+from distgraph.store.inputs import natural_order
 from distgraph.store.location import Location, absolute, flush, without_credentials
 from distgraph.store.locks import locked
 from distgraph.store.store import Store
@@ -92,7 +94,21 @@ class RunFolder:
 
     def checkpoints(self) -> list[str]:
         """Return their folders, oldest first, whether whole or not."""
-        return [name for name in self.names(CHECKPOINTS) if name.rpartition("/")[2].isdecimal()]
+        return self.numbered(CHECKPOINTS)
+
+    def numbered(self, folder: str) -> list[str]:
+        found = (name for name in self.names(folder) if name.rpartition("/")[2].isdecimal())
+        return sorted(found, key=natural_order)
+
+    def subfolders(self) -> list[RunFolder]:
+        place = Location.of(self.url)
+        with place.explaining_failure("list it"):
+            entries = place.fs.ls(place.path, detail=True) if place.fs.isdir(place.path) else []
+        paths = (entry["name"].rstrip("/") for entry in entries if entry["type"] == "directory")
+        return [RunFolder(self / path.rpartition("/")[2]) for path in paths if path != place.path]
+
+    def seeds(self) -> list[RunFolder]:
+        return [own for own in self.subfolders() if re.search(r"/seed-\d+$", own.url)]
 
     def remove(self, name: str) -> None:
         if self.has(name):
@@ -115,7 +131,7 @@ class RunFolder:
         if self.has(METRICS):
             raise DistgraphError(f"{self} holds a finished run. Set out to a new folder.")
         if not self.has(ORIGIN) and any(
-            map(self.has, (CONFIG, LOSSES, REPORT, CHECKPOINTS, VERSIONS))
+            map(self.has, (CONFIG, LOSSES, REPORT, SWEEP, CHECKPOINTS, VERSIONS))
         ):
             raise DistgraphError(
                 f"{self} is no run, and holds files that one would overwrite. "
@@ -127,9 +143,13 @@ class RunFolder:
         if found > FORMAT_VERSION:
             raise DistgraphError(f"{self} has format {found}, from a later distgraph. Upgrade.")
 
-    def store_generation(self) -> int | None:
-        """Return the generation that the run here began on: later appends do not concern it."""
-        return self.read_mapping(ORIGIN).get("store_generation") if self.has(ORIGIN) else None
+    def begun_on(self, latest: Store) -> Store | None:
+        """Return the generation of this store that the run here began on, if it did."""
+        if not self.has(ORIGIN):
+            return None
+        origin = self.read_mapping(ORIGIN)
+        store = Store.open(latest.url, min(origin.get("store_generation", 1), latest.generation))
+        return store if store.manifest.fingerprint == origin.get("store_fingerprint") else None
 
     def losses(self) -> list[float]:
         lines = self.read(LOSSES).decode().splitlines()[1:] if self.has(LOSSES) else []
@@ -148,7 +168,7 @@ class RunFolder:
 
     def begin(self, config: RunConfig, store: Store) -> None:
         """Record what the run is, after checking that any checkpoint here belongs to it."""
-        if self.checkpoints():
+        if any(own.checkpoints() or own.has(METRICS) for own in (self, *self.seeds())):
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
         self.remove(VERSIONS)  # a killed run's shards may be of another number of trainers
         origin = {
@@ -171,10 +191,10 @@ class RunFolder:
             for key in before | now
             if before.get(key) != now.get(key) and not key.startswith(free)
         ]
+        remedy = "Repeat its command to resume it, or set out to a new folder."
         if self.read_mapping(ORIGIN).get("store_fingerprint") != store.manifest.fingerprint:
             changes.append("other events")
+            remedy += f" If its input has grown, give store={before['store']} and no data options."
         if changes:
-            raise DistgraphError(
-                f"{self} holds a run with {', '.join(changes)}. "
-                "Repeat its command to resume it, or set out to a new folder."
-            )
+            remedy = "Set out to a new folder." if self.has(METRICS) else remedy
+            raise DistgraphError(f"{self} holds a run with {', '.join(changes)}. {remedy}")

@@ -5,32 +5,47 @@ from typing import Any
 from urllib.parse import quote
 
 from distgraph.config.run import RunConfig
+from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 from distgraph.jobs.train import open_store, train_on
 from distgraph.progress import Progress
 from distgraph.reporting.report import render_runs, require_replaceable
 from distgraph.reporting.runs import runs_in
 from distgraph.reporting.summary import aligned, sweep_table
-from distgraph.run_folder import REPORT, STORE, SWEEP, RunFolder
+from distgraph.run_folder import ORIGIN, REPORT, STORE, SWEEP, RunFolder
 
 
 def sweep(runs: list[tuple[dict[str, Any], RunConfig]], progress: Progress) -> Metrics:
     """Each run is what varies in it, and its configuration. Finished runs are not repeated."""
     folder = RunFolder.at(runs[0][1].out)
+    if folder.has(ORIGIN) and not folder.has(SWEEP):
+        raise DistgraphError(f"{folder} holds a run. Set the sweep's out to a new folder.")
     require_replaceable(folder, REPORT)
     results: list[dict[str, Any]] = []
-    for varied, config in runs:
+    failures = []
+    for number, (varied, config) in enumerate(runs, 1):
         name = ",".join(f"{key}={quote(str(value), safe='')}" for key, value in varied.items())
-        progress.say(f"\nRun {len(results) + 1} of {len(runs)}: {name}")
+        progress.say(f"\nRun {number} of {len(runs)}: {name}")
         own = RunFolder(folder / name)
         store_name = f"{STORE}-{varied['data']}" if "data" in varied else STORE
-        store = open_store(config, own, folder / store_name, progress)
-        results.append({"options": varied, "metrics": train_on(store, config, own, progress)})
+        store = open_store(config, [own, *folder.subfolders()], folder / store_name, progress)
+        _record(folder, results)  # by which a report knows a sweep, even one that is cut short
+        try:
+            results.append({"options": varied, "metrics": train_on(store, config, own, progress)})
+        except DistgraphError as error:  # a rate that diverges should not stop the others
+            failures.append(f"{name} failed: {error}")
+            progress.say(failures[-1])
 
-    earlier = json.loads(folder.read(SWEEP)) if folder.has(SWEEP) else []
-    folder.write_json(
-        SWEEP, list({run["metrics"]["out"]: run for run in earlier + results}.values())
-    )
-    folder.write(REPORT, render_runs(runs_in(folder)))
-    progress.say(f"\n{aligned(sweep_table(results))}\nResults are in {folder}")
+    if results:
+        _record(folder, results)
+        folder.write(REPORT, render_runs(runs_in(folder)))
+        progress.say(f"\n{aligned(sweep_table(results))}\nResults are in {folder}")
+    if failures:
+        raise DistgraphError("\n".join(failures))
     return {"out": str(folder), "runs": results}
+
+
+def _record(folder: RunFolder, results: list[dict[str, Any]]) -> None:
+    earlier = json.loads(folder.read(SWEEP)) if folder.has(SWEEP) else []
+    by_place = {run["metrics"]["out"]: run for run in earlier + results}
+    folder.write_json(SWEEP, list(by_place.values()))

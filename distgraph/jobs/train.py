@@ -30,14 +30,15 @@ def train(config: RunConfig, progress: Progress) -> Metrics:
     folder = RunFolder.at(config.out)
     folder.require_unfinished()
     model_class(config.model)  # a mistake here should not wait for the ingest
-    return train_on(open_store(config, folder, folder / STORE, progress), config, folder, progress)
+    store = open_store(config, [folder], folder / STORE, progress)
+    return train_on(store, config, folder, progress)
 
 
-def open_store(config: RunConfig, folder: RunFolder, default: str, progress: Progress) -> Store:
+def open_store(config: RunConfig, runs: list[RunFolder], default: str, progress: Progress) -> Store:
+    """Events appended since one of `runs` began do not count."""
     if config.store is not None and config.data == DataOptions():
         latest = Store.open(config.store)
-        begun_on = folder.store_generation() or latest.generation
-        return Store.open(config.store, min(begun_on, latest.generation))
+        return next(filter(None, (run.begun_on(latest) for run in runs)), latest)
     return ingest(config.data, config.store or default, progress)
 
 

@@ -57,21 +57,13 @@ def _matches(pattern: str) -> list[RunFolder]:
 
 def _run_folders(folder: RunFolder) -> Iterator[RunFolder]:
     """Yield the folders of single seeds. A store's many files are never listed."""
-    inner = [own for own in _subfolders(folder) if own.has(CONFIG) or own.has(SWEEP)]
+    inner = [own for own in folder.subfolders() if own.has(CONFIG) or own.has(SWEEP)]
     if folder.has(CONFIG) and (folder.has(METRICS) or folder.has(ORIGIN)) and not folder.has(SWEEP):
-        inner = [own for own in inner if re.search(r"/seed-\d+$", own.url)]
+        inner = [own for own in folder.seeds() if own in inner]
         if not inner:
             yield folder
     for own in inner:
         yield from _run_folders(own)
-
-
-def _subfolders(folder: RunFolder) -> list[RunFolder]:
-    place = Location.of(folder.url)
-    with place.explaining_failure("list it"):
-        entries = place.fs.ls(place.path, detail=True) if place.fs.isdir(place.path) else []
-    paths = (entry["name"].rstrip("/") for entry in entries if entry["type"] == "directory")
-    return [RunFolder(folder / path.rpartition("/")[2]) for path in paths if path != place.path]
 
 
 def _read(folder: RunFolder) -> SavedRun | None:
