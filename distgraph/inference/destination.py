@@ -1,7 +1,9 @@
 """Streams a job's rows to a Parquet or CSV file, which records where they came from."""
 
+import glob
 import json
 import os
+import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -81,9 +83,12 @@ class Destination:
         if not leads:
             yield lambda columns: None
             return
-        file, draft = Location.of(self.url), Location.of(f"{self.url}.partial")
+        file = Location.of(self.url)
+        draft = Location.of(f"{self.url}.{secrets.token_hex(4)}.partial")  # jobs may share an out
         with file.explaining_failure("write it"):
             file.make_parent()
+            if file.is_local:
+                _remove_drafts(Path(file.path))
             try:
                 with ExitStack() as stack:
                     yield self._writer(stack, stack.enter_context(file.fs.open(draft.path, "wb")))
@@ -113,6 +118,13 @@ class Destination:
             writer.write_table(table)
 
         return write
+
+
+def _remove_drafts(file: Path) -> None:
+    """Killed jobs left them. A job that is still writing one fails, and the later job wins."""
+    for draft in file.parent.glob(f"{glob.escape(file.name)}.{'[0-9a-f]' * 8}.partial"):
+        with suppress(OSError):  # another user's
+            draft.unlink()
 
 
 def _local_version(url: str) -> tuple[int, int] | None:

@@ -39,9 +39,11 @@ class Trained:
     def open(cls, use: UseConfig) -> Self:
         folder = RunFolder.at(use.run)
         versions = finished_versions(folder)
-        if use.version and use.version > len(versions):
-            raise DistgraphError(f"{folder} has versions 1 to {len(versions)}, not {use.version}.")
-        versions = versions[: use.version]
+        if use.version and use.version > (last := versions[-1].number):
+            raise DistgraphError(f"{folder} has versions 1 to {last}, not {use.version}.")
+        if use.version not in (None, *(version.number for version in versions)):
+            raise DistgraphError(f"{folder} no longer has version {use.version}.")
+        versions = [one for one in versions if one.number <= (use.version or one.number)]
         config = _saved_config(folder)
         if use.memory.precision < config.memory.precision:
             raise DistgraphError("memory.precision is fixed when a run is trained. Leave it out.")
@@ -93,13 +95,14 @@ class Trained:
     def memory_within(self, steps: int) -> Memory | None:
         """Return the latest saved memory that a replay of so many steps would pass through."""
         unchanged, generation = self.store.index.event_count, self.store.generation
+        kept = {version.number for version in self.versions}
         for version in reversed(self.versions):
             if version.weights != self.version.weights:
                 break
             unchanged = min(unchanged, self._unchanged(version.store_generation, generation))
             generation, memory = version.store_generation, version.memory
-            early_enough = memory and memory.position.steps <= steps
-            if memory and early_enough and self.timeline.passes_through(memory.position, unchanged):
+            serves = memory and memory.position.steps <= steps and kept >= {*memory.versions}
+            if memory and serves and self.timeline.passes_through(memory.position, unchanged):
                 return memory
         return None
 

@@ -75,10 +75,11 @@ def finished_versions(folder: RunFolder) -> list[Version]:
 
 
 def _read_versions(folder: RunFolder) -> list[Version]:
+    """Users may have deleted some."""
     versions: list[Version] = []
-    while folder.has(name := f"{folder_of(len(versions) + 1)}/{_RECORD}"):
+    for name in (f"{own}/{_RECORD}" for own in folder.numbered(VERSIONS)):
         try:
-            versions.append(Version.model_validate_json(folder.read(name)))
+            versions += [Version.model_validate_json(folder.read(name))] if folder.has(name) else []
         except ValidationError:
             raise DistgraphError(f"{folder}/{name} is damaged. Copy the run again.") from None
     return versions

@@ -21,6 +21,7 @@ from distgraph.reporting.results import classification_summary
 from distgraph.run_folder import METRICS
 from distgraph.sampling.accounts import event_counts
 from distgraph.store.listing import UNKNOWN, read_listing
+from distgraph.store.store import Store
 
 _MOST_CLASSES = 100
 
@@ -28,11 +29,16 @@ _MOST_CLASSES = 100
 def classify(config: ClassifyConfig, progress: Progress) -> Metrics:
     optional_module("lightgbm")
     trained, folder = Trained.open(config), result_folder(config.out, "classify")
-    store, options = trained.store, config.labels
+    options = config.labels
     columns = {"labels.node": options.node, "labels.label": (options.label,)}
     columns |= {"labels.date": options.date} if options.date else {}
-    listing = read_listing(store, "labels.path", options.path, columns, options.time_format)
-    now = trained.moment(None)
+    arguments = "labels.path", options.path, columns, options.time_format
+    listing = read_listing(trained.store, *arguments)
+    if options.date and (listing.table["time"].to_numpy() > trained.moment(None)).any():
+        # An account is described by all that precedes its date, not by what the version holds.
+        trained = trained.on(Store.open(trained.store.url))
+        listing = read_listing(trained.store, *arguments)
+    store, now = trained.store, trained.moment(None)
     labels, left_out = _usable_labels(trained, listing.table, now, config)
 
     provenance = trained.provenance(now, labels=listing.fingerprint)

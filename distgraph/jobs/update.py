@@ -52,7 +52,7 @@ def update(config: UpdateConfig, progress: Progress) -> Metrics:
 def next_version(trained: Trained, learning_rate: float | None, progress: Progress) -> Version:
     """Return the latest version as it is, if there is nothing to add, learn or save."""
     latest, index = trained.version, trained.store.index
-    if trained.first_unlearnt() == index.event_count:
+    if learning_rate and trained.first_unlearnt() == index.event_count:
         learning_rate = None
     if trained.is_up_to_date and not learning_rate:
         return latest

@@ -1,5 +1,7 @@
 """Merges new events into the stored stream, unless they look mistyped or repeated."""
 
+from datetime import datetime
+
 import numpy as np
 
 from distgraph.errors import DistgraphError
@@ -10,7 +12,7 @@ from distgraph.store.mapped_files import blocks
 from distgraph.store.store import Store
 
 _FEW_EVENTS = 100
-_YEAR_SECONDS = 366 * 86_400
+_MONTH_SECONDS, _YEAR_SECONDS = 31 * 86_400, 366 * 86_400
 
 type Events = dict[str, np.ndarray]  # arrays with a row for each event, by their names in the store
 
@@ -22,7 +24,10 @@ def guard_against_stray_times(parent: Store, added: np.ndarray) -> None:
         return
     first, last = parent.array("time")[[0, -1]].tolist()
     reach = max(5 * _YEAR_SECONDS * ticks, 2 * (last - first))
-    gaps = np.flatnonzero(np.diff(added, prepend=added[0].clip(max=last)) > reach)
+    before = np.diff(added, prepend=added[0].clip(max=last))
+    month = _MONTH_SECONDS * ticks
+    is_future = added > datetime.now().timestamp() * ticks + month
+    gaps = np.flatnonzero((before > reach) | (is_future & (before > month)))
     strays = [*added[gaps[:1]], *added[:1][added[:1] < first - reach]]
     if strays:
         raise DistgraphError(

@@ -274,3 +274,19 @@ def test_the_horizon_ranks_by_what_senders_went_on_to_pay_and_never_looks_ahead(
     assert alone["score"].equals(alone["next_event_score"])
     assert not top["score"].equals(top["next_event_score"])
     assert run.update(file_of(tmp_path, events[5000:])).predict(top_k=2, at=5000).equals(top)
+
+
+def test_of_two_jobs_with_one_out_the_later_wins_whole(tmp_path):
+    out = tmp_path / "out[1].csv"
+
+    def overtaken():
+        with Destination.at(str(out), {}).opened() as write:
+            write({"job": ["first"] * 9999})
+            with Destination.at(str(out), {}).opened() as write_too:
+                write_too({"job": ["second"]})
+            write({"job": ["first"] * 9999})
+
+    with pytest.raises(distgraph.DistgraphError, match="cannot write it"):
+        overtaken()
+    assert out.read_text().split() == ['"job"', '"second"']
+    assert not list(tmp_path.glob("*.partial"))

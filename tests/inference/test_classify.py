@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -135,3 +137,18 @@ def test_the_scored_class_is_the_one_that_people_mean(run, tmp_path, spellings, 
     assert (metrics["positive"], len(metrics["labels"]["classes"])) == (positive, 2)
     rows = pq.read_table(tmp_path / "scores.parquet").to_pylist()
     assert all((row["score"] > 0.5) == (row["label"] == positive) for row in rows if row["label"])
+
+
+def test_labels_dated_after_a_version_see_the_events_since(run, tmp_path):
+    run = distgraph.Run(shutil.copytree(run.path, tmp_path / "run"))
+    later = [
+        (src, dst, 300 + at) for src, dst, at in random_events(600, ACCOUNTS + 20, instants=50)
+    ]
+    run.update(file_of(tmp_path, later, amount=[5] * len(later)))
+    table, scores = labels("aab", ACCOUNTS + 20, on=[350] * (ACCOUNTS + 20)), []
+    for version in (1, 2):
+        out = tmp_path / str(version)
+        distgraph.Run(run.path, version=version).classify(table, label="class", date="on", out=out)
+        scores.append(pq.read_table(out / "scores.parquet")["score"].to_numpy())
+    assert len(scores[0]) > ACCOUNTS
+    np.testing.assert_allclose(*scores, atol=0.01)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from datetime import date, timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -10,7 +11,9 @@ import safetensors.torch
 import distgraph
 from distgraph.inference import update as updating
 from distgraph.inference.trained import Trained
-from graphs import file_of
+from distgraph.store.ingest import ingest
+from distgraph.store.options import DataOptions
+from graphs import file_of, store_of
 from inference_runs import FIRST, LATER, assert_same_embeddings, columns, options_of, vectors
 
 
@@ -160,6 +163,17 @@ def test_neither_a_newer_node_table_nor_a_mistyped_year_changes_the_past(tmp_pat
     assert_same_embeddings(run.embed(at="2024-03-10"), before)
 
 
+def test_an_append_refuses_next_years_date_among_todays(tmp_path):
+    def dated(*days):
+        return [("a", "b", str(date.today() + timedelta(day))) for day in days]
+
+    store = store_of(tmp_path, dated(-90, -80))
+    with pytest.raises(distgraph.DistgraphError, match="far from all others"):
+        ingest(DataOptions(path=file_of(tmp_path, dated(0, 365))), store.url, append=True)
+    scheduled = DataOptions(path=file_of(tmp_path, dated(0, 20, 40)))
+    assert ingest(scheduled, store.url, append=True).index.event_count == 5
+
+
 def test_a_model_without_weights_has_nothing_to_fine_tune(tmp_path):
     data = {"path": events_file(tmp_path, FIRST)}
     distgraph.train(model="edgebank", data=data, out=tmp_path / "run", quiet=True)
@@ -167,3 +181,15 @@ def test_a_model_without_weights_has_nothing_to_fine_tune(tmp_path):
     assert run.update(finetune=True).version == 1
     assert run.update(events_file(tmp_path, LATER), finetune=True).version == 2
     assert record(run, 2)["weights"] == record(run, 1)["weights"]
+
+
+def test_a_deleted_version_is_replayed_and_its_number_stays_unused(run, tmp_path):
+    for start in range(0, 300, 100):
+        run.update(events_file(tmp_path, LATER[start : start + 100]))
+    expected = run.embed()
+    shutil.rmtree(run.path / "versions/2")
+    assert_same_embeddings(distgraph.Run(run.path).embed(), expected)
+    with pytest.raises(distgraph.DistgraphError, match="no longer has version 2"):
+        distgraph.embed(run=run.path, version=2, out=tmp_path / "out.parquet")
+    assert run.update(events_file(tmp_path, [("a1", "a2", 5000)])).version == 5
+    assert 2 not in record(run, 5)["memory"]["versions"]
