@@ -5,6 +5,10 @@ class DistgraphError(Exception):
     """A fault that the user can mend. The message says where, what, and how to fix it."""
 
 
+class FolderTaken(DistgraphError):
+    """A folder holds other work, or another process has it. The command is at fault, not a run."""
+
+
 class Stopped(KeyboardInterrupt):
     """Ctrl-C or SIGTERM has ended a job. The message says what was saved first, if anything."""
 

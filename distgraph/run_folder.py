@@ -10,7 +10,7 @@ from typing import Any, Self
 import yaml
 
 from distgraph.config.run import RunConfig
-from distgraph.errors import DistgraphError
+from distgraph.errors import DistgraphError, FolderTaken
 from distgraph.options import flattened
 from distgraph.store.inputs import natural_order
 from distgraph.store.location import Location, absolute, flush, without_credentials
@@ -105,7 +105,8 @@ class RunFolder:
         with place.explaining_failure("list it"):
             entries = place.fs.ls(place.path, detail=True) if place.fs.isdir(place.path) else []
         paths = (entry["name"].rstrip("/") for entry in entries if entry["type"] == "directory")
-        return [RunFolder(self / path.rpartition("/")[2]) for path in paths if path != place.path]
+        names = sorted(path.rpartition("/")[2] for path in paths if path != place.path)
+        return [RunFolder(self / name) for name in names]
 
     def seeds(self) -> list[RunFolder]:
         return [own for own in self.subfolders() if re.search(r"/seed-\d+$", own.url)]
@@ -168,7 +169,8 @@ class RunFolder:
 
     def begin(self, config: RunConfig, store: Store) -> None:
         """Record what the run is, after checking that any checkpoint here belongs to it."""
-        if any(own.checkpoints() or own.has(METRICS) for own in (self, *self.seeds())):
+        begun = (own.checkpoints() or own.has(METRICS) for own in (self, *self.seeds()))
+        if self.has(ORIGIN) and any(begun):
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
         self.remove(VERSIONS)  # a killed run's shards may be of another number of trainers
         origin = {
@@ -191,10 +193,9 @@ class RunFolder:
             for key in before | now
             if before.get(key) != now.get(key) and not key.startswith(free)
         ]
-        remedy = "Repeat its command to resume it, or set out to a new folder."
+        remedy = "Repeat its command, or set out to a new folder."
         if self.read_mapping(ORIGIN).get("store_fingerprint") != store.manifest.fingerprint:
             changes.append("other events")
             remedy += f" If its input has grown, give store={before['store']} and no data options."
         if changes:
-            remedy = "Set out to a new folder." if self.has(METRICS) else remedy
-            raise DistgraphError(f"{self} holds a run with {', '.join(changes)}. {remedy}")
+            raise FolderTaken(f"{self} holds a run with {', '.join(changes)}. {remedy}")

@@ -135,8 +135,8 @@ class Estimate(NamedTuple):
 
 def count_periods(store: Store, model: ModelOptions) -> float:
     """Return among how many snapshots, or instants, more events of the same span would fall."""
-    time, scale = store.index.time, store.manifest.time
-    # The first holds any snapshot in one step, and under the second snapshots do not grow.
+    time, scale = store.array("time"), store.manifest.time
+    # With `updates_all` a step holds any snapshot. Those counted in events do not grow.
     if model.roland.updates_all or (model.snapshot or "").endswith("events"):
         return math.inf
     if model.snapshot:

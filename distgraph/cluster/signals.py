@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from distgraph.errors import Stopped
+from distgraph.errors import DistgraphError, Stopped
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -26,7 +26,8 @@ def stop_requests(patient: bool) -> Iterator[Callable[[], bool]]:
     before = {number: signal.signal(number, note) for number in ours}
     try:
         yield lambda: bool(received)
-    except KeyboardInterrupt as interrupt:  # DuckDB's comes as a plain one
+    # DuckDB's interrupt is a plain one. After an error in saving, a sweep would go on.
+    except (KeyboardInterrupt, DistgraphError) as interrupt:
         if not received:
             raise
         stop = Stopped(*interrupt.args)

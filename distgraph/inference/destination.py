@@ -92,6 +92,8 @@ class Destination:
             try:
                 with ExitStack() as stack:
                     yield self._writer(stack, stack.enter_context(file.fs.open(draft.path, "wb")))
+                if not draft.exists():
+                    raise DistgraphError(f"{file} is being written by a later job. Change out.")
                 if self.is_csv:
                     self._write_record(draft, file)
                 draft.move_to(file)

@@ -39,10 +39,12 @@ class Trained:
     def open(cls, use: UseConfig) -> Self:
         folder = RunFolder.at(use.run)
         versions = finished_versions(folder)
-        if use.version and use.version > (last := versions[-1].number):
-            raise DistgraphError(f"{folder} has versions 1 to {last}, not {use.version}.")
-        if use.version not in (None, *(version.number for version in versions)):
-            raise DistgraphError(f"{folder} no longer has version {use.version}.")
+        numbers = [version.number for version in versions]
+        if use.version not in (None, *numbers):
+            gaps = " with gaps" * (len(numbers) < numbers[-1])
+            raise DistgraphError(
+                f"{folder} has versions 1 to {numbers[-1]}{gaps}, not {use.version}."
+            )
         versions = [one for one in versions if one.number <= (use.version or one.number)]
         config = _saved_config(folder)
         if use.memory.precision < config.memory.precision:

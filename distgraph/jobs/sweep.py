@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from distgraph.config.run import RunConfig
-from distgraph.errors import DistgraphError
+from distgraph.errors import DistgraphError, FolderTaken
 from distgraph.evaluation.metrics import Metrics
 from distgraph.jobs.train import open_store, train_on
 from distgraph.progress import Progress
@@ -28,10 +28,12 @@ def sweep(runs: list[tuple[dict[str, Any], RunConfig]], progress: Progress) -> M
         progress.say(f"\nRun {number} of {len(runs)}: {name}")
         own = RunFolder(folder / name)
         store_name = f"{STORE}-{varied['data']}" if "data" in varied else STORE
-        store = open_store(config, [own, *folder.subfolders()], folder / store_name, progress)
+        store = open_store(config, [own, *_runs_of(folder)], folder / store_name, progress)
         _record(folder, results)  # by which a report knows a sweep, even one that is cut short
         try:
             results.append({"options": varied, "metrics": train_on(store, config, own, progress)})
+        except FolderTaken:
+            raise
         except DistgraphError as error:  # a rate that diverges should not stop the others
             failures.append(f"{name} failed: {error}")
             progress.say(failures[-1])
@@ -43,6 +45,10 @@ def sweep(runs: list[tuple[dict[str, Any], RunConfig]], progress: Progress) -> M
     if failures:
         raise DistgraphError("\n".join(failures))
     return {"out": str(folder), "runs": results}
+
+
+def _runs_of(sweep: RunFolder) -> list[RunFolder]:
+    return [run for run in sweep.subfolders() if "=" in run.url.rpartition("/")[2]]
 
 
 def _record(folder: RunFolder, results: list[dict[str, Any]]) -> None:

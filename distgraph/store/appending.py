@@ -24,11 +24,13 @@ def guard_against_stray_times(parent: Store, added: np.ndarray) -> None:
         return
     first, last = parent.array("time")[[0, -1]].tolist()
     reach = max(5 * _YEAR_SECONDS * ticks, 2 * (last - first))
-    before = np.diff(added, prepend=added[0].clip(max=last))
-    month = _MONTH_SECONDS * ticks
-    is_future = added > datetime.now().timestamp() * ticks + month
-    gaps = np.flatnonzero((before > reach) | (is_future & (before > month)))
-    strays = [*added[gaps[:1]], *added[:1][added[:1] < first - reach]]
+    gap, month = np.diff(added.clip(min=last), prepend=last), _MONTH_SECONDS * ticks
+    soon = datetime.now().timestamp() * ticks + month
+    is_future = (added > soon) & (last <= soon)  # a store that is there already is not of real time
+    strays = [
+        *added[(gap > reach) | (is_future & (gap > month))][:1],
+        *added[:1][added[:1] < first - reach],
+    ]
     if strays:
         raise DistgraphError(
             f"A new event is dated {parent.format_time(strays[0])}, far from all others: the "

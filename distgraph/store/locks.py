@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from distgraph.errors import DistgraphError
+from distgraph.errors import FolderTaken
 
 LOCK = ".lock"
 
@@ -50,6 +50,6 @@ def _take(folder: Path, name: str, flags: int, wait: bool, stack: ExitStack) -> 
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         return os.path.samestat(os.fstat(descriptor), (folder / name).stat())
     except BlockingIOError:
-        raise DistgraphError(f"{folder} is in use by another process.") from None
+        raise FolderTaken(f"{folder} is in use by another process.") from None
     except FileNotFoundError:
         return False

@@ -12,10 +12,7 @@ from distgraph.config.run import TrainOptions
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 
-NOT_FINITE_REMEDY = (
-    "Lower train.learning_rate, or if memory.precision is 16, use 32. "
-    "If the run then cannot resume, set out to a new folder."
-)
+NOT_FINITE_REMEDY = "Lower train.learning_rate, or if memory.precision is 16, train anew with 32."
 STEPS_BETWEEN_CHECKS = 16  # reading a loss makes the host wait for the GPU
 
 

@@ -280,13 +280,14 @@ def test_of_two_jobs_with_one_out_the_later_wins_whole(tmp_path):
     out = tmp_path / "out[1].csv"
 
     def overtaken():
-        with Destination.at(str(out), {}).opened() as write:
+        with Destination.at(str(out), {"job": "first"}).opened() as write:
             write({"job": ["first"] * 9999})
-            with Destination.at(str(out), {}).opened() as write_too:
+            with Destination.at(str(out), {"job": "second"}).opened() as write_too:
                 write_too({"job": ["second"]})
             write({"job": ["first"] * 9999})
 
-    with pytest.raises(distgraph.DistgraphError, match="cannot write it"):
+    with pytest.raises(distgraph.DistgraphError, match="by a later job"):
         overtaken()
+    assert '"job": "second"' in out.with_suffix(".csv.json").read_text()
     assert out.read_text().split() == ['"job"', '"second"']
     assert not list(tmp_path.glob("*.partial"))

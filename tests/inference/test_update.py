@@ -172,6 +172,8 @@ def test_an_append_refuses_next_years_date_among_todays(tmp_path):
         ingest(DataOptions(path=file_of(tmp_path, dated(0, 365))), store.url, append=True)
     scheduled = DataOptions(path=file_of(tmp_path, dated(0, 20, 40)))
     assert ingest(scheduled, store.url, append=True).index.event_count == 5
+    simulated = DataOptions(path=file_of(tmp_path, dated(130)))
+    assert ingest(simulated, store.url, append=True).index.event_count == 6
 
 
 def test_a_model_without_weights_has_nothing_to_fine_tune(tmp_path):
@@ -189,7 +191,7 @@ def test_a_deleted_version_is_replayed_and_its_number_stays_unused(run, tmp_path
     expected = run.embed()
     shutil.rmtree(run.path / "versions/2")
     assert_same_embeddings(distgraph.Run(run.path).embed(), expected)
-    with pytest.raises(distgraph.DistgraphError, match="no longer has version 2"):
+    with pytest.raises(distgraph.DistgraphError, match="1 to 4 with gaps, not 2"):
         distgraph.embed(run=run.path, version=2, out=tmp_path / "out.parquet")
     assert run.update(events_file(tmp_path, [("a1", "a2", 5000)])).version == 5
     assert 2 not in record(run, 5)["memory"]["versions"]

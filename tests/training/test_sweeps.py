@@ -1,9 +1,12 @@
 """Sweeps and seeds that fail, are cut short, or meet a store that grows."""
 
+import signal
+
 import pytest
 
 import distgraph
 from distgraph import DistgraphError
+from distgraph.cluster.signals import stop_requests
 from distgraph.jobs import train as training
 from distgraph.reporting.runs import find_runs
 from distgraph.store.ingest import ingest
@@ -20,9 +23,9 @@ def store(tmp_path):
 
 @pytest.fixture
 def train(store, tmp_path):
-    def run(options, **more):
+    def run(options, out="out", **more):
         usual = SMALL | {"model": "jodie", "train.epochs": 1, "train.batch_size": 50}
-        return distgraph.train(usual | options, store=store.url, out=tmp_path / "out", **more)
+        return distgraph.train(usual | options, store=store.url, out=tmp_path / out, **more)
 
     return run
 
@@ -45,6 +48,31 @@ def test_a_sweeps_later_runs_get_the_events_of_its_first(train, store, tmp_path)
     ingest(DataOptions(path=file_of(tmp_path, EVENTS[300:])), store.url, append=True)
     runs = train({"seed": "0,1"}, multirun=True)["runs"]
     assert [run["metrics"]["data"]["events"] for run in runs] == [300, 300]
+
+
+def test_another_run_in_the_folder_does_not_choose_a_sweeps_events(train, store, tmp_path):
+    train({}, out="out/first")
+    ingest(DataOptions(path=file_of(tmp_path, EVENTS[300:])), store.url, append=True)
+    assert train({"seed": "0,1"}, multirun=True)["runs"][0]["metrics"]["data"]["events"] == 500
+
+
+def test_a_sweep_repeated_with_other_options_trains_nothing(train, tmp_path):
+    train({"seed": "0,1"}, multirun=True)
+    with pytest.raises(DistgraphError, match=r"holds a run with train\.epochs=1"):
+        train({"seed": "0,1,2", "train.epochs": 2}, multirun=True)
+    assert not (tmp_path / "out/seed=2").exists()
+
+
+def test_an_error_after_a_signal_still_stops_a_sweep(train, tmp_path, monkeypatch):
+    def failing_to_save(*_):
+        with stop_requests(patient=True):
+            signal.raise_signal(signal.SIGTERM)
+            raise DistgraphError("The disk is full.")
+
+    monkeypatch.setattr(training, "_train_once", failing_to_save)
+    with pytest.raises(KeyboardInterrupt, match="disk is full"):
+        train({"seed": "0,1"}, multirun=True)
+    assert not (tmp_path / "out/seed=1").exists()
 
 
 def test_a_run_that_fails_is_named_and_the_others_finish(train, tmp_path):
