@@ -218,7 +218,7 @@ def test_each_run_of_a_sweep_goes_to_its_own_address(head, tmp_path):
     brief = ("data.events=2000", "train.max_steps=1", "eval.enabled=false", "cluster=ray")
     _, output = head.run("distgraph", "train", "--config-dir", tmp_path, "experiment=two", *brief)
     assert output.count("trainer(s) and") == 1, output
-    assert "error: Cannot reach Ray at http" in output, output
+    assert "failed: Cannot reach Ray at http" in output.partition("\nerror: ")[2], output
 
 
 def test_a_submitted_job_on_two_trainers_equals_local_and_its_results_last(head, local):

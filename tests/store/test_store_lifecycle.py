@@ -89,7 +89,7 @@ def test_an_ingest_killed_just_before_the_manifest_leaves_no_store_and_can_run_a
         Store.open(store)
     files = desk.load(TEXT, store=store).manifest.files
     on_disk = {str(path.relative_to(store)) for path in store.rglob("*") if path.is_file()}
-    assert on_disk == {*files, "manifest.json", "generations/000001.json"}
+    assert on_disk == {*files, ".lock", "manifest.json", "generations/000001.json"}
 
 
 def test_two_ingests_at_once_make_one_store(desk):
