@@ -108,8 +108,9 @@ class RunFolder:
         names = sorted(path.rpartition("/")[2] for path in paths if path != place.path)
         return [RunFolder(self / name) for name in names]
 
-    def seeds(self) -> list[RunFolder]:
-        return [own for own in self.subfolders() if re.search(r"/seed-\d+$", own.url)]
+    @property
+    def is_seed(self) -> bool:
+        return bool(re.search(r"/seed-\d+$", self.url))
 
     def remove(self, name: str) -> None:
         if self.has(name):
@@ -169,8 +170,7 @@ class RunFolder:
 
     def begin(self, config: RunConfig, store: Store) -> None:
         """Record what the run is, after checking that any checkpoint here belongs to it."""
-        begun = (own.checkpoints() or own.has(METRICS) for own in (self, *self.seeds()))
-        if self.has(ORIGIN) and any(begun):
+        if self.has(ORIGIN) and self._has_progress():
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
         self.remove(VERSIONS)  # a killed run's shards may be of another number of trainers
         origin = {
@@ -181,6 +181,10 @@ class RunFolder:
         self.write_json(ORIGIN, origin)
         text = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
         self.write(CONFIG, without_credentials(text))
+
+    def _has_progress(self) -> bool:
+        seeds = (own for own in self.subfolders() if own.is_seed)
+        return any(run.checkpoints() or run.has(METRICS) for run in (self, *seeds))
 
     def _require_same_run(self, config: RunConfig, store: Store, free: tuple[str, ...]) -> None:
         self.require_known_format()

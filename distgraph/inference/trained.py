@@ -45,7 +45,8 @@ class Trained:
             raise DistgraphError(
                 f"{folder} has versions 1 to {numbers[-1]}{gaps}, not {use.version}."
             )
-        versions = [one for one in versions if one.number <= (use.version or one.number)]
+        if use.version:
+            versions = versions[: numbers.index(use.version) + 1]
         config = _saved_config(folder)
         if use.memory.precision < config.memory.precision:
             raise DistgraphError("memory.precision is fixed when a run is trained. Leave it out.")

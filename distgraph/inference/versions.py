@@ -77,9 +77,9 @@ def finished_versions(folder: RunFolder) -> list[Version]:
 def _read_versions(folder: RunFolder) -> list[Version]:
     """Users may have deleted some."""
     versions: list[Version] = []
-    for name in (f"{own}/{_RECORD}" for own in folder.numbered(VERSIONS)):
+    for name in filter(folder.has, (f"{own}/{_RECORD}" for own in folder.numbered(VERSIONS))):
         try:
-            versions += [Version.model_validate_json(folder.read(name))] if folder.has(name) else []
+            versions.append(Version.model_validate_json(folder.read(name)))
         except ValidationError:
             raise DistgraphError(f"{folder}/{name} is damaged. Copy the run again.") from None
     return versions

@@ -59,7 +59,7 @@ def _run_folders(folder: RunFolder) -> Iterator[RunFolder]:
     """Yield the folders of single seeds. A store's many files are never listed."""
     inner = [own for own in folder.subfolders() if own.has(CONFIG) or own.has(SWEEP)]
     if folder.has(CONFIG) and (folder.has(METRICS) or folder.has(ORIGIN)) and not folder.has(SWEEP):
-        inner = [own for own in folder.seeds() if own in inner]
+        inner = [own for own in inner if own.is_seed]
         if not inner:
             yield folder
     for own in inner:

@@ -27,10 +27,7 @@ def cached_tail(base: TemporalIndex, start: int, store: Location, fingerprint: s
     """Return the tail for the events from `start` on. The cache keeps one for each store."""
     folder = tail_folder(store)
     listing = folder / f"{FORMAT_VERSION}-{fingerprint}-{start}.json"
-    with (
-        Location.of(folder).explaining_failure("index the appended events"),
-        locked(folder),
-    ):
+    with Location.of(folder).explaining_failure("index the appended events"), locked(folder):
         if not _is_sound(listing):
             for path in set(folder.iterdir()) - {folder / LOCK}:  # a mapped one lives on
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
