@@ -9,11 +9,7 @@ from typing import Any
 import numpy as np
 
 from distgraph.progress import Progress
-from distgraph.store.appending import (
-    guard_against_repeats,
-    guard_against_stray_times,
-    merge,
-)
+from distgraph.store.appending import guard_against_stray_times, merge
 from distgraph.store.conforming import conform, reading_options
 from distgraph.store.draft import GenerationDraft
 from distgraph.store.features import LABEL
@@ -43,6 +39,7 @@ from distgraph.store.numbering import (
 )
 from distgraph.store.origin import Origin
 from distgraph.store.reading import Reading, read_input
+from distgraph.store.repeats import guard_against_overlapping_files, guard_against_repeats
 from distgraph.store.shards import ShardWriter, fingerprint
 from distgraph.store.store import Store
 from distgraph.store.summary import describe_label
@@ -152,8 +149,10 @@ class Builder:
             files = [Location.of(self._scratch / _BANK_FILE)]
         reading = read_input(self._session, files, data, self.draft.part(SKIPPED), self._progress)
         if self._parent:
-            return conform(self._session, reading, self._parent)
-        self._session.db.execute("CREATE VIEW added AS FROM events")
+            reading = conform(self._session, reading, self._parent)
+        else:
+            self._session.db.execute("CREATE VIEW added AS FROM events")
+        guard_against_overlapping_files(self._session, reading)
         if data.tgb:
             return replace(reading, inputs=self._tgb_set.inputs)
         return reading if self._origin.files else replace(reading, inputs=[])
@@ -198,9 +197,10 @@ class Builder:
         writer = ShardWriter(self.draft.folder / EVENTS, numbers, categories, labels)
         with self._session.showing(self._progress, "Sorting", reading.events):
             fill_stream(stream, writer.write(sorted_events(self._session, reading.carried, values)))
+        stored = self._parent.array("time") if self._parent else stream.time[:0]
+        guard_against_stray_times(reading.scale, stored, stream.time)
         if self._parent is None:
             return 0, writer.digest()
-        guard_against_stray_times(self._parent, stream.time)
         guard_against_repeats(self._parent, stream._asdict(), self._progress)
         added = stream._asdict() | ({} if labels is None else {"labels": labels})
         return merge(self.draft, self._parent, added), writer.digest()

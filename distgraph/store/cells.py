@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord
 from distgraph.store.options import DataOptions
 from distgraph.store.ragged import keep_ragged_rows
+from distgraph.store.spellings import plain_id
 from distgraph.store.sql import Database, literal, read_parquet
 from distgraph.store.tables import Table, explaining_read_errors, open_table
 
@@ -29,11 +31,24 @@ _SAMPLE_ROWS = 1000
 @dataclass(frozen=True)
 class Cells:
     database: Database
-    table: Table  # the first file, whose spelling of the names is kept
-    roles: Roles
+    layouts: list[tuple[Table, Roles]]  # of each file
     inputs: list[InputRecord]
     row_count: int
     ragged: list[Path]  # Parquet files of the rows set aside for their number of columns
+
+    @property
+    def table(self) -> Table:
+        """The first file, whose spelling of the names is kept."""
+        return self.layouts[0][0]
+
+    @property
+    def roles(self) -> Roles:
+        return self.layouts[0][1]
+
+    def in_files(self, test: Callable[[Table, Roles], bool]) -> str:
+        """SQL for whether a row's file passes the test."""
+        passes = list(starmap(test, self.layouts))
+        return f"{passes[0]}" if len({*passes}) == 1 else f"{passes}[(position >> {ROW_BITS}) + 1]"
 
     def name(self, positions: list[int]) -> str:
         return " + ".join(self.table.columns[position] for position in positions)
@@ -97,7 +112,7 @@ def stage_cells(
         f"* EXCLUDE (start, is_end) FROM {read_parquet(*paths)} WHERE is_end IS NOT true;"
         "CREATE VIEW linked AS FROM cells WHERE src IS NOT NULL AND dst IS NOT NULL"
     )
-    return Cells(database, *layouts[0], inputs, meter.rows, ragged)
+    return Cells(database, layouts, inputs, meter.rows, ragged)
 
 
 class _Meter:
@@ -145,7 +160,7 @@ def _select_cells(
         f"{label} AS label",
         *(f"{text} AS feature{number}" for number, text in enumerate(texts(roles.features))),
     ]
-    nobody = ", ".join(["''", *(_plain_id(literal(text)) for text in data.placeholders)])
+    nobody = ", ".join(["''", *(plain_id(literal(text)) for text in data.placeholders)])
     ids = ", ".join(f"if({end} IN ({nobody}), NULL, {end}) AS {end}" for end in ("src", "dst"))
     return (
         f"SELECT * REPLACE ({ids}) FROM "
@@ -159,18 +174,8 @@ def _trimmed(text: str) -> str:
 
 def _account_id(parts: list[str]) -> str:
     """SQL for an id, which is null if any part is."""
-    parts = [_plain_id(part) for part in parts]
+    parts = [plain_id(part) for part in parts]
     if len(parts) > 1:
         # Escaped, so that (a/b, c) and (a, b/c) stay two accounts.
         parts = [f"replace(replace({part}, '\\', '\\\\'), '/', '\\/')" for part in parts]
     return " || '/' || ".join(parts)
-
-
-def _plain_id(text: str) -> str:
-    """The case of an Ethereum address is only a checksum, and 7.0 is pandas' spelling of 7."""
-    return (
-        f"CASE WHEN strlen({text}) = 42 AND regexp_full_match({text}, '0[xX][0-9a-fA-F]{{40}}') "
-        f"THEN lower({text}) "
-        f"WHEN suffix({text}, '.0') AND regexp_full_match({text}, '-?(0|[1-9]\\d*)\\.0') "
-        f"THEN {text}[:-3] ELSE {text} END"
-    )

@@ -7,6 +7,7 @@ from itertools import compress
 from distgraph.store.cells import Cells
 from distgraph.store.columns import known_as_category
 from distgraph.store.options import DataOptions
+from distgraph.store.spellings import plain_category, plain_class
 from distgraph.store.sql import literal
 
 _NO_VALUE = ("null", "nan", "na", "n/a", "none", "\\n")
@@ -29,7 +30,7 @@ class Feature:
 
 
 # The label travels with its event like a category, as far as the shards.
-LABEL = Feature("label", "label", True, "label", "label IS NULL")
+LABEL = Feature("label", "label", True, plain_class("label"), "label IS NULL")
 
 
 def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
@@ -48,21 +49,28 @@ def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
             sample = [text for text in cells.sample(cell) if text.lower() not in _NO_VALUE]
             is_category = 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(t)) for t in sample) < len(sample)
         if is_category:
-            features.append(Feature(name, cell, True, cell, f"{cell} IS NULL"))
+            features.append(Feature(name, cell, True, plain_category(cell), f"{cell} IS NULL"))
         else:
             mark = _proven_mark(cells, name, cell) if cell in in_doubt else _seen_point(cells, cell)
-            features.append(_number(name, cell, data.decimal or mark))
+            features.append(_number(name, cell, _is_typed(cells, cell), data.decimal or mark))
     return features
 
 
-def _number(name: str, cell: str, known: str | None) -> Feature:
+def _is_typed(cells: Cells, cell: str) -> str:
+    """SQL. The point of a Parquet number says nothing of other files' marks, nor they of it."""
+    number = int(cell.removeprefix("feature"))
+    return cells.in_files(lambda table, roles: roles.features[number] in table.typed_numbers)
+
+
+def _number(name: str, cell: str, is_typed: str, known: str | None) -> Feature:
     decimal = known or "."
     digits = f"regexp_replace({_signed(cell)}, {literal(_group_marks(decimal))}, '', 'g')"
     parsed = f"try_cast(replace({digits}, ',', '.') AS DOUBLE)"
-    # The first branch spares plain numbers the rewriting.
+    # The second branch spares plain numbers the rewriting.
     plain = r"-?\d{1,300}" + (r"(\.\d+)?" if decimal == "." else "")
     value = (
-        f"CASE WHEN regexp_full_match({cell}, '{plain}') THEN {cell}::DOUBLE "
+        f"CASE WHEN {is_typed} THEN if(suffix({cell}, 'inf'), NULL, {cell})::DOUBLE "
+        f"WHEN regexp_full_match({cell}, '{plain}') THEN {cell}::DOUBLE "
         f"WHEN {_fits(cell, decimal)} AND isfinite({parsed}) THEN {parsed} END"
     )
     is_blank = f"({cell} IS NULL OR lower({cell}) IN ({', '.join(map(literal, _NO_VALUE))}))"
@@ -71,7 +79,8 @@ def _number(name: str, cell: str, known: str | None) -> Feature:
 
 def _has_doubtful_mark(cells: Cells, cell: str) -> str:
     """A point is in doubt only beside a comma, or in the files of decimal-comma locales."""
-    return f"regexp_matches({cell}, '{'[.,]' if cells.table.separator == ';' else ','}')"
+    has_semicolons = cells.in_files(lambda table, _: table.separator == ";")
+    return f"(contains({cell}, ',') OR {has_semicolons} AND contains({cell}, '.'))"
 
 
 def _cells_in_doubt(cells: Cells) -> set[str]:
@@ -82,7 +91,8 @@ def _cells_in_doubt(cells: Cells) -> set[str]:
 
 
 def _seen_point(cells: Cells, cell: str) -> str | None:
-    return "." if any(map(_DECIMAL_POINT.search, cells.sample(cell))) else None
+    is_written = _is_typed(cells, cell) != "True"
+    return "." if is_written and any(map(_DECIMAL_POINT.search, cells.sample(cell))) else None
 
 
 def _proven_mark(cells: Cells, name: str, cell: str) -> str:
@@ -92,7 +102,8 @@ def _proven_mark(cells: Cells, name: str, cell: str) -> str:
     only_point, only_comma, either = cells.database.row(
         "SELECT count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point), "
         "count(*) FILTER (point AND comma AND doubtful) "
-        f"FROM (SELECT {point} AS point, {comma} AS comma, {doubtful} AS doubtful FROM linked)"
+        f"FROM (SELECT {point} AS point, {comma} AS comma, {doubtful} AS doubtful FROM linked "
+        f"WHERE NOT {_is_typed(cells, cell)})"
     )
     if either and not only_point and not only_comma:
         raise cells.error(

@@ -5,29 +5,27 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from distgraph.errors import DistgraphError
 from distgraph.store.cells import ROW_BITS, Cells, stage_cells
-from distgraph.store.columns import Roles, column_error, find_column, usual_columns
+from distgraph.store.columns import Roles, column_error, find_column, same_names, usual_columns
 from distgraph.store.inputs import find_files
 from distgraph.store.location import Location
 from distgraph.store.manifest import NODES
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import literals, open_database, read_parquet
+from distgraph.store.spellings import is_rounded, plain_class
+from distgraph.store.sql import open_database, read_parquet
 from distgraph.store.store import Store
-from distgraph.store.tables import Table
+from distgraph.store.tables import Heading, Table
 from distgraph.store.time_parsing import time_parser
 
 UNKNOWN = -1
 _USUAL = {"node": ("node_id", "src"), "src": ("src",), "dst": ("dst",), "label": (), "date": ()}
-# One class may be spelt 1 and 1.0, or True and true.
-_LABEL = f"""CASE
-    WHEN list_contains({literals(DataOptions().placeholders)}, label::VARCHAR) THEN NULL
-    WHEN lower(label::VARCHAR) IN ('true', 'false', 'yes', 'no') THEN lower(label::VARCHAR)
-    ELSE regexp_replace(label::VARCHAR, '^(-?\\d+)\\.0$', '\\1') END"""
+_LABEL = plain_class("label::VARCHAR")
 
 type ColumnOptions = Mapping[str, tuple[str, ...] | None]  # by option, such as `labels.node`
 
@@ -46,8 +44,8 @@ class Listing:
         )
 
 
-class _NoHeader(Exception):
-    """The file holds only ids, so its first row is one too."""
+class _Reread(Exception):
+    """The file must be read with the data options that are this exception's argument."""
 
 
 def read_listing(
@@ -58,9 +56,12 @@ def read_listing(
     def assign(table: Table, data: DataOptions) -> Roles:
         return _roles(table, columns, bool(data.header))
 
-    def read(header: bool) -> Listing:
+    def read(**options: Any) -> Listing:
         with tempfile.TemporaryDirectory() as scratch, open_database(Path(scratch), 2) as database:
-            cells = stage_cells(database, files, DataOptions(path=url, header=header), assign)
+            try:
+                cells = stage_cells(database, files, DataOptions(path=url, **options), assign)
+            except _Reread as again:
+                return read(**options | again.args[0])
             digests = "".join(record.sha256 for record in cells.inputs)
             fingerprint = (
                 digests if len(files) == 1 else hashlib.sha256(digests.encode()).hexdigest()
@@ -68,16 +69,15 @@ def read_listing(
             return Listing(_joined(store, cells, time_format), fingerprint)
 
     try:
-        try:
-            return read(header=True)
-        except _NoHeader:
-            return read(header=False)
+        return read(header=True)
     except DistgraphError as error:
         own = str(error).replace("data.path", option)
         raise DistgraphError(own.replace("data.time_format", "labels.time_format")) from None
 
 
 def _roles(table: Table, columns: ColumnOptions, header: bool) -> Roles:
+    if table.separator == " " and len(columns) == 1 and _is_one_column(table, *columns.values()):
+        raise _Reread({"separator": ","})
     found = {}
     for option, given in columns.items():
         role = option.rpartition(".")[2]
@@ -88,7 +88,7 @@ def _roles(table: Table, columns: ColumnOptions, header: bool) -> Roles:
     only_ids = len(table.own_columns) == len(ids) and not any(found.values())
     positional = all(name.isdecimal() for given in columns.values() for name in given or ["usual"])
     if header and table.separator and (only_ids or positional):
-        raise _NoHeader
+        raise _Reread({"header": False})  # its first row holds ids too
     if only_ids:
         found |= {role: [at] for at, role in enumerate(ids)}
     for option in columns:
@@ -98,11 +98,27 @@ def _roles(table: Table, columns: ColumnOptions, header: bool) -> Roles:
     return Roles(src, found.get("dst", src), found.get("date", []), [], found.get("label", []))
 
 
+def _is_one_column(table: Table, given: tuple[str, ...] | None) -> bool:
+    """Spaces may lie within the header `Account Id`, or within an IBAN."""
+    line = Heading(table.name, [" ".join(table.own_columns)])
+    if given:
+        return same_names(list(given), line.own_columns)
+    return _names_an_id(line) or not _names_an_id(table)
+
+
+def _names_an_id(heading: Heading) -> bool:
+    return any(usual_columns(heading, role) for role in _USUAL["node"])
+
+
 def _joined(store: Store, cells: Cells, time_format: str | None) -> pa.Table:
     blank = "(src IS NULL OR dst IS NULL) AND coalesce(src, dst, label, time) IS NOT NULL"
     if found := cells.database.rows(f"SELECT position FROM cells WHERE {blank} LIMIT 1"):
         file, row = divmod(found[0][0], 1 << ROW_BITS)
         raise DistgraphError(f"{cells.inputs[file].name}, row {row}: an id is blank. Correct it.")
+    for end in ("src", "dst"):
+        if cells.has(is_rounded(end)):
+            fault = "it was saved as a rounded number. Export ids as text."
+            raise cells.error(is_rounded(end), end, cells.name(getattr(cells.roles, end)), fault)
     scale, parser = store.manifest.time, None
     if cells.roles.time and cells.has("true"):
         parser = time_parser(cells, time_format or (None if scale.ticks_per_second else "counter"))
@@ -134,4 +150,8 @@ def _joined(store: Store, cells: Cells, time_format: str | None) -> pa.Table:
         return table
     dates, place = np.unique(table["time"].fill_null(0), return_inverse=True)
     ticks = [scale.parse(parser.scale.format(date), "labels.date") for date in dates]
+    is_serial = scale.ticks_per_second and not parser.scale.ticks_per_second
+    if is_serial and max(ticks) < store.index.time[0]:
+        fault = "the store has dates. Write one like 2024-03-01, and not a spreadsheet's number."
+        raise cells.error("time IS NOT NULL", "time", cells.name(cells.roles.time), fault)
     return table.drop_columns("time").append_column("time", pa.array(np.array(ticks)[place]))

@@ -24,9 +24,8 @@ def add_node_features(
     folder.mkdir()
     parts = [*(parent.paths(NODES) if parent else []), draft.part(NODES)]
     database.copy(f"FROM {read_parquet(*parts)}", folder / NODES)
-    table = join_node_table(origin.node_files, origin.data, nodes, folder / "scratch", folder)
 
-    features, kept = table.features, 0
+    features, kept = [], 0
     if parent and parent.manifest.node_table:
         features, kept = parent.manifest.node_table.features, parent.manifest.data.nodes
         if origin.node_table_change(parent.manifest):
@@ -34,15 +33,14 @@ def add_node_features(
                 "data.node_table has changed. Only new accounts take their rows from it: the "
                 "others keep theirs, or their past would show what was learnt later."
             )
+    table = join_node_table(origin.node_files, origin.data, nodes, folder, features)
     if lacking := [name for name in features if name not in table.features]:
         raise mismatch(origin.store, f"data.node_table no longer gives {lacking[0]!r}")
 
     found = np.load(folder / NODE_FEATURES, "r")[kept:]
-    stored = draft.after(kept)("node_features", np.float32, (len(found), len(features)))
+    stored = draft.after(kept)("node_features", np.float32, found.shape)
     for block in blocks(len(found)):
-        for column, name in enumerate(features):
-            stored[block, column] = found[block, table.features.index(name)]
+        stored[block] = found[block]
     shutil.rmtree(folder)
-    table = table.model_copy(update={"features": features})
     progress.say(describe_node_table(table, nodes))
     return table

@@ -1,6 +1,7 @@
 """Joins a table of accounts to the nodes by id, and writes their features as one array."""
 
-from itertools import islice
+from collections.abc import Callable
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,19 @@ from distgraph.store.columns import MAX_FEATURES, assign_node_roles
 from distgraph.store.features import Feature, find_features
 from distgraph.store.location import Location
 from distgraph.store.manifest import NODE_FEATURES, NODES, NodeTable
+from distgraph.store.names import plain
 from distgraph.store.options import DataOptions
+from distgraph.store.spellings import plain_category
 from distgraph.store.sql import literal, open_database, read_parquet
 
 MAX_NODE_CATEGORY_VALUES = 100  # each takes a column
 
 
 def join_node_table(
-    files: list[Location], data: DataOptions, nodes: int, scratch: Path, built: Path
+    files: list[Location], data: DataOptions, nodes: int, built: Path, kept: list[str]
 ) -> NodeTable:
+    """`kept` are the store's columns, if it has any. Those that the table lacks are left out."""
+    scratch = built / "scratch"
     # The table passes through the events' own first stage, so it needs a database to itself.
     reading = data.model_copy(
         update={"header": None, "skip_lines": None, "currency": None, "bad_rows": "stop"}
@@ -31,7 +36,7 @@ def join_node_table(
         features = find_features(cells, reading)
         _require_sound_rows(cells, features)
         joined = _join(cells, built / NODES)
-        columns = _columns(cells, features)
+        columns = _kept_columns(features, kept) if kept else _columns(cells, features)
         array = np.lib.format.open_memmap(
             built / NODE_FEATURES, "w+", np.float32, (nodes, len(columns))
         )
@@ -84,11 +89,11 @@ def _columns(cells: Cells, features: list[Feature]) -> dict[str, str]:
     columns, one_hot = {}, []
     for feature in features:
         if not feature.is_category:
-            columns[feature.name] = f"sign({feature.value}) * ln(1 + abs({feature.value}))"
+            columns[feature.name] = _scaled(feature)
             continue
         values = cells.database.rows(
-            f"SELECT min(node) AS first, {feature.cell} FROM joined WHERE NOT {feature.is_blank} "
-            f"GROUP BY {feature.cell} ORDER BY first LIMIT {MAX_NODE_CATEGORY_VALUES}"
+            f"SELECT min(node) AS first, {feature.value} FROM joined WHERE NOT {feature.is_blank} "
+            f"GROUP BY ALL ORDER BY first LIMIT {MAX_NODE_CATEGORY_VALUES}"
         )
         if not values:
             raise DistgraphError(
@@ -96,8 +101,28 @@ def _columns(cells: Cells, features: list[Feature]) -> dict[str, str]:
                 "Leave the column out."
             )
         one_hot += [
-            (first, f"{feature.name}={value}", f"({feature.cell} = {literal(value)})::DOUBLE")
-            for first, value in values
+            (first, f"{feature.name}={value}", _one_hot(feature, value)) for first, value in values
         ]
     columns |= {name: value for _, name, value in sorted(one_hot)}
     return dict(islice(columns.items(), MAX_FEATURES))
+
+
+def _kept_columns(features: list[Feature], names: list[str]) -> dict[str, str]:
+    """A later table may spell its header otherwise, or have no account left in some category."""
+    columns = {}
+    spellings: list[Callable[[str], str]] = [plain, str]  # an exact name has the last word
+    for spelt, feature, name in product(spellings, features, names):
+        *head, value = name.split("=", feature.name.count("=") + 1)
+        if not feature.is_category and spelt(name) == spelt(feature.name):
+            columns[name] = _scaled(feature)
+        elif feature.is_category and spelt("=".join(head)) == spelt(feature.name):
+            columns[name] = _one_hot(feature, value)
+    return {name: columns[name] for name in names if name in columns}
+
+
+def _scaled(number: Feature) -> str:
+    return f"sign({number.value}) * ln(1 + abs({number.value}))"
+
+
+def _one_hot(category: Feature, value: str) -> str:
+    return f"({category.value} = {plain_category(literal(value))})::DOUBLE"

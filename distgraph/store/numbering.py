@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from distgraph.errors import DistgraphError
 from distgraph.store.features import LABEL, Feature
+from distgraph.store.spellings import plain_category, plain_class
 from distgraph.store.sql import Database, identifier, read_parquet
 
 MAX_CATEGORY_VALUES = 10_000
@@ -26,13 +27,23 @@ def list_values(database: Database, feature: Feature, known: list[str]) -> list[
             WHERE value IS NOT NULL GROUP BY value)
         ORDER BY {order} LIMIT {MAX_CATEGORY_VALUES + 1}"""
     )
-    values = list(dict.fromkeys([*known, *(value for (value,) in rows)]))
+    taken = _codes(database, feature, known)
+    values = [*known, *(value for (value,) in rows if value not in taken)]
     if is_label and len(values) > MAX_CATEGORY_VALUES:
         raise DistgraphError(
             f"The column {feature.name!r} has over {MAX_CATEGORY_VALUES:,} different values, "
             "too many for a category. Check data.label."
         )
     return values[:MAX_CATEGORY_VALUES]
+
+
+def _codes(database: Database, feature: Feature, values: list[str]) -> dict[str, int]:
+    """By their plain spelling, which the values of an older store may lack."""
+    plain = (plain_class if feature.cell == LABEL.cell else plain_category)("value")
+    query = (
+        f"SELECT {plain}, min(code) - 1 FROM unnest($1::VARCHAR[]) WITH ORDINALITY t(value, code)"
+    )
+    return dict(database.db.execute(f"{query} GROUP BY ALL", [values]).fetchall())
 
 
 def number_nodes(
@@ -83,9 +94,8 @@ def sorted_events(
     for feature in features:
         value = feature.cell
         if feature.is_category:
-            codes = f"{feature.cell}_codes"
-            texts = pa.array(values[feature.name], pa.string())
-            numbers = pa.array(range(len(texts)), pa.int32())
+            codes, known = f"{feature.cell}_codes", _codes(database, feature, values[feature.name])
+            texts, numbers = pa.array(known, pa.string()), pa.array(known.values(), pa.int32())
             database.db.from_arrow(pa.table({"value": texts, "code": numbers})).create(codes)
             value = f"{codes}.code"
             joins += f" LEFT JOIN {codes} ON {feature.cell} = {codes}.value"

@@ -12,6 +12,7 @@ from distgraph.store.cells import ROW_BITS, Cells
 from distgraph.store.columns import currency_column
 from distgraph.store.features import LABEL, Feature, find_features
 from distgraph.store.options import DataOptions
+from distgraph.store.spellings import is_rounded
 from distgraph.store.sql import identifier, literals, read_parquet
 from distgraph.store.time_parsing import TimeParser, time_parser
 from distgraph.store.time_scale import TimeScale
@@ -88,15 +89,10 @@ def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
         WHEN {" OR ".join(outside)} THEN '{OUTSIDE}'
         WHEN src IS NULL THEN '{NO_SENDER}'
         WHEN dst IS NULL THEN '{NO_RECIPIENT}'
-        WHEN {_is_rounded("src")} OR {_is_rounded("dst")} THEN '{_BAD_ID}'
+        WHEN {is_rounded("src")} OR {is_rounded("dst")} THEN '{_BAD_ID}'
         WHEN ticks IS NULL THEN '{_BAD_TIME}'
         WHEN {unreadable} THEN '{_BAD_NUMBER}'
         ELSE '{EVENT}' END"""
-
-
-def _is_rounded(end: str) -> str:
-    """A spreadsheet saves a long id as 1.23457E+15, which merges accounts."""
-    return rf"(contains({end}, '+') AND regexp_matches({end}, '(^|/)\d([.,]\d+)?[eE]\+\d+(/|$)'))"
 
 
 def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> DistgraphError:
@@ -105,7 +101,7 @@ def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> 
     )
     row = f"position = {position}"
     for end in ("src", "dst"):
-        if cells.has(f"{row} AND {_is_rounded(end)}"):
+        if cells.has(f"{row} AND {is_rounded(end)}"):
             fault = (
                 "it was saved as a rounded number. Export ids as text, or set data.bad_rows=skip."
             )

@@ -4,7 +4,7 @@ import csv
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from distgraph.errors import DistgraphError
 from distgraph.store.csv_layout import LONG_ROW, find_layout
 from distgraph.store.options import DataOptions
 from distgraph.store.partitions import partition_values
+from distgraph.store.spellings import as_text
 from distgraph.store.sql import Database, identifier, literal, read_parquet
 from distgraph.store.text import MAX_LINE_BYTES, Report, file_blocks, piped, without_padding
 
@@ -25,6 +26,7 @@ MAX_COLUMNS = 4096
 PARQUET_START = b"PAR1"
 _ZIP_START = b"PK\x03\x04"
 _END = "\x1e\x04\x1e"
+_NUMBER_TYPE = re.compile(r"U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _OPEN_QUOTE = "a quoted value does not end where its column does. Correct the row."
 
 # Makes a query of a file's rows, whose columns are column0, column1 and so on. It must keep
@@ -57,6 +59,7 @@ class Table(Heading):
     title_lines: int = 0
     separator: str | None = None
     is_jodie: bool = False
+    typed_numbers: Container[int] = ()  # columns whose text we wrote, and no locale
 
     @property
     def cells(self) -> list[str]:
@@ -126,7 +129,7 @@ def _parquet(database: Database, path: Path, name: str) -> Table:
     file = read_parquet(path)
     schema = database.rows(f"DESCRIBE FROM {file}")
     texts = ", ".join(
-        f"{_as_text(identifier(column), kind)} AS column{at}"
+        f"{as_text(identifier(column), kind)} AS column{at}"
         for at, (column, kind, *_) in enumerate(schema)
     )
 
@@ -135,16 +138,9 @@ def _parquet(database: Database, path: Path, name: str) -> Table:
         with database.watched(lambda share: report(int(rows * share), share)):
             return database.copy(select(f"(SELECT {texts}, false AS is_end FROM {file})"), target)
 
-    return Table(name, [column for column, *_ in schema], copy)
-
-
-def _as_text(column: str, kind: str) -> str:
-    if kind == "BLOB":
-        return f"'0x' || lower(hex(nullif({column}, '')))"
-    if kind in ("FLOAT", "DOUBLE"):
-        # pandas turns whole ids into floats when one is missing, and 7.0 must still meet 7.
-        return f"regexp_replace(nullif({column}, 'NaN')::VARCHAR, '\\.0$', '')"
-    return f"{column}::VARCHAR"
+    names, kinds, *_ = zip(*schema, strict=True)
+    typed = {at for at, kind in enumerate(kinds) if _NUMBER_TYPE.fullmatch(kind)}
+    return Table(name, list(names), copy, typed_numbers=typed)
 
 
 def _csv(database: Database, path: Path, name: str, data: DataOptions) -> Table:

@@ -19,7 +19,16 @@ _NAMED_MONTH = r"(\d\d?[- ][A-Za-z]{3,9}[- ]|[A-Za-z]{3,9} \d\d?, )\d{4}.*"
 
 _CLOCKS = ["", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p"]
 _NAMED_MONTH_DATES = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"]
-_DIGIT_DATES = {6: "%y%m%d", 8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_DIGIT_DATES = {
+    6: ["%y%m%d"],
+    8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
+    10: ["%Y%m%d%H"],
+    12: ["%Y%m%d%H%M"],
+    14: ["%Y%m%d%H%M%S"],
+}
+_ROUNDED = r"\d(\.\d{1,6})?E\+(09|1\d)"  # as a spreadsheet saves a long number
+# Each stands for several zones, and DuckDB would take BST for Bangladesh's.
+_DOUBTFUL_ZONES = ("ACT", "ART", "AST", "BST", "CST", "ECT", "IST", "NST", "SST")
 
 # Numbers that fall between 1979 and 2286 in some unit are Unix times; others are counters.
 _UNIX_SECONDS = (3 * 10**8, 10**10)
@@ -61,10 +70,13 @@ def _error(cells: Cells, condition: str, fault: str) -> DistgraphError:
 
 def _numbers(cells: Cells, unit: str | None) -> TimeParser:
     is_number = f"regexp_full_match(time, {literal(_NUMBER)})"
+    is_rounded = f"regexp_full_match(time, {literal(_ROUNDED)})"
     low, high, all_whole = cells.database.row(
         f"SELECT min(time::DOUBLE), max(time::DOUBLE), "
         f"bool_and(regexp_full_match(time, '[-+]?\\d+(\\.0*)?')) FROM linked WHERE {is_number}"
     )
+    if all_whole is False and cells.has(is_rounded):
+        raise _error(cells, is_rounded, "it was saved as a rounded number. Export times in full.")
     unit = unit or _unit_of_numbers(cells, low, high)
     decimals = 0
     if all_whole is not False:
@@ -87,17 +99,32 @@ def _numbers(cells: Cells, unit: str | None) -> TimeParser:
     return TimeParser(scale, f"CASE WHEN {is_number} THEN {ticks} END", expected, settled)
 
 
-def _unit_of_numbers(cells: Cells, low: float, high: float) -> str:
-    usual_length = mode(map(len, cells.sample("time")))
-    if pattern := _DIGIT_DATES.get(usual_length):
+def _refuse_digit_dates(cells: Cells) -> None:
+    length = mode(map(len, cells.sample("time")))
+    length += length == 7  # a spreadsheet drops the zero of 01022024
+    choices = {}
+    for pattern in _DIGIT_DATES.get(length, []):
         is_date = (
-            f"strlen(time) = {usual_length} AND try_strptime(time, '{pattern}') < '2100-01-01'"
+            f"strlen(time) <= {length} AND "
+            f"year(try_strptime(lpad(time, {length}, '0'), '{pattern}')) BETWEEN 1900 AND 2099"
         )
         (share,) = cells.database.row(f"SELECT avg((({is_date}) IS TRUE)::INT) FROM linked")
         # Short of all, so that a mistyped date cannot turn the rest into a counter.
         if share > 0.75:
-            choices = f"data.time_format={pattern} or data.time_format=counter"
-            raise _error(cells, is_date, f"that could be a date or a counter. Set {choices}.")
+            choices[pattern] = is_date
+    if choices:
+        settings = " or ".join(f"data.time_format={choice}" for choice in (*choices, "counter"))
+        fault = f"that could be a date or a counter. Set {settings}."
+        raise _error(cells, " OR ".join(choices.values()), fault)
+
+
+def _refuse_doubtful_zones(cells: Cells) -> None:
+    if cells.has(is_doubtful := f"upper(time[-3:]) IN {_DOUBTFUL_ZONES}"):
+        raise _error(cells, is_doubtful, "several zones have that name. Write its UTC offset.")
+
+
+def _unit_of_numbers(cells: Cells, low: float, high: float) -> str:
+    _refuse_digit_dates(cells)
     earliest, latest = unit_by_size(low), unit_by_size(high)
     if earliest not in (latest, "counter"):
         raise _error(
@@ -116,6 +143,7 @@ def unit_by_size(value: float) -> str:
 
 
 def _iso(cells: Cells) -> TimeParser:
+    _refuse_doubtful_zones(cells)
     fraction = r"regexp_extract(time, ':\d\d\.(\d*[1-9])', 1)"
     (digits,) = cells.database.row(f"SELECT max(strlen({fraction})) FROM linked")
     unit = list(TICKS_PER_SECOND)[min(3, ((digits or 0) + 2) // 3)]
@@ -168,6 +196,8 @@ def _given_pattern(cells: Cells, pattern: str) -> TimeParser:
         cells.database.rows(f"SELECT {moment} FROM linked LIMIT 1")
     except duckdb.InvalidInputException as error:
         raise DistgraphError(f"data.time_format: {str(error).splitlines()[0]}") from None
+    if "%Z" in pattern:
+        _refuse_doubtful_zones(cells)
     unit = "us" if re.search("%[fgn]", pattern) else "s"
     return _dates(moment, unit, f"a time of the form {pattern}")
 

@@ -175,6 +175,27 @@ def test_without_append_the_generation_of_the_given_files_is_opened(desk):
         desk.ingest(folder, first.url, since=2)
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "repeated"),
+    [
+        ([1, 2, 3], [2, 3, 4], 2),
+        ([2, 3, 4], [1, 2, 3], 2),
+        ([1, 2, 3, 4, 5], [2, 3, 4], 3),
+        ([1, 2, 3], [3, 4, 5], 0),  # cut inside an instant
+        ([1, 3, 3], [3, 3, 5], 0),
+        ([1, 2, 3, 5], [2, 4, 5], 0),  # each has a payment that the other lacks
+    ],
+)
+def test_exports_that_overlap_each_other_are_refused(desk, first, second, repeated):
+    for name, times in (("a", first), ("b", second)):
+        desk.write(HEADER + "".join(f"a,b,{time},6,cash\n" for time in times), f"in/{name}.csv")
+    if repeated:
+        with pytest.raises(DistgraphError, match=rf"csv repeats {repeated} events of .*csv"):
+            desk.ingest(desk.folder / "in")
+    else:
+        assert desk.ingest(desk.folder / "in").index.time.tolist() == sorted(first + second)
+
+
 def test_an_export_that_overlaps_the_store_is_refused_until_it_is_cut(desk):
     store = desk.load(TEXT)
     overlapping = desk.write(HEADER + "b,c,2,6,cash\nc,a,3,7,card\na,d,4,1,card\n", "next.csv")

@@ -1,6 +1,10 @@
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 import pytest
+
+from distgraph.errors import DistgraphError
 
 
 def csv_of(*amounts, separator=","):
@@ -84,3 +88,34 @@ def test_features_may_have_any_name(desk):
     assert store.manifest.numbers == ["time_", *names[4:]]
     assert desk.events(store) == [("a", "b", 1, *[8] * 5), ("a", "b", 2, *[9] * 5)]
     assert desk.load(pa.table(values, names), time=2, features="x, y").manifest.numbers == ["x, y"]
+
+
+@pytest.mark.parametrize("appended", [False, True])
+def test_a_csvs_decimal_comma_leaves_parquet_numbers_alone(desk, appended):
+    written = desk.write("src;dst;time;amount\na;b;1;12,50\n", "in/1.csv")
+    amount = pa.array([Decimal("12.125")], pa.decimal128(10, 3))
+    store = desk.ingest(written) if appended else desk.folder / "store"
+    desk.write(pa.table({"src": ["a"], "dst": ["b"], "time": [2], "amount": amount}), "in/2.pq")
+    assert [event[-1] for event in desk.events(desk.append(store, written.parent))] == [
+        12.5,
+        12.125,
+    ]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "src,dst,time,amount\na,b,1,12\n",
+        pa.table({"src": ["a"], "dst": ["b"], "time": [1], "amount": [12.5]}),
+    ],
+)
+def test_a_point_in_a_file_with_semicolons_is_in_doubt_behind_another_file(desk, first):
+    desk.write(first, "in/1")
+    folder = desk.write("src;dst;time;amount\na;b;2;1.250\n", "in/2").parent
+    with pytest.raises(DistgraphError, match="decimals or thousands"):
+        desk.ingest(folder)
+
+
+def test_a_category_saved_as_a_float_is_the_same_value(desk):
+    store = desk.load("src,dst,time,type\na,b,1,5411\na,b,2,5411.0\na,b,3,1.5\n")
+    assert store.manifest.category_values == {"type": ["5411", "1.5"]}

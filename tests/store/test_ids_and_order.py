@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -126,3 +128,20 @@ def test_input_order_breaks_ties_in_a_file_read_in_parallel(desk):
     store = desk.ingest(desk.folder / "wide.parquet", memory_gb=0.5)
     expected = np.concatenate([row[::2], row[1::2]]).astype(str).tolist()
     assert store.account_ids(store.index.src) == expected
+
+
+def test_a_decimal_id_meets_the_whole_number(desk):
+    ids = pa.array([Decimal(7), Decimal(80)], pa.decimal128(38, 10))
+    store = desk.load(pa.table({"src": ids, "dst": [80, 7], "time": [1, 2]}))
+    assert desk.events(store) == [("7", "80", 1), ("80", "7", 2)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "limit"), [("float32", 2**24), ("float64", 2**53), ("string", 2**53)]
+)
+def test_an_id_too_long_for_its_float_is_refused_as_rounded(desk, kind, limit):
+    def table(account):
+        return pa.table({"src": pa.array([f"{account}.0"]).cast(kind), "dst": ["b"], "time": [1]})
+
+    assert desk.events(desk.load(table(limit - 1))) == [(str(limit - 1), "b", 1)]
+    assert "rounded number" in desk.refusal(table(limit))

@@ -1,9 +1,11 @@
 import shutil
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 
-from distgraph.store import shards
+from distgraph.store import features, numbering, parsing, shards
 from distgraph.store.store import Store
 
 TEXT = "src,dst,time,amount,state\nc,a,3,7,ok\na,b,1,5,spam\nb,c,2,6,\na,c,4,8,banned\n"
@@ -54,3 +56,22 @@ def test_a_remote_store_caches_its_labels(desk, bucket):
     url = desk.load(TEXT, label="state", store=f"{bucket}/store").url
     shutil.rmtree(desk.folder / "cache")
     assert Store.open(url).labels.tolist() == [2, -1, 1, 0]
+
+
+def test_a_class_is_the_same_however_a_later_file_spells_it(desk):
+    store = desk.load("src,dst,time,y\na,b,1,0\na,b,2,1\na,b,3,True\n", label="y")
+    store = desk.append(store, "src,dst,time,y\na,b,4,1.0\na,b,5,NULL\na,b,6,TRUE\na,b,7,0.0\n")
+    assert store.manifest.classes == ["0", "1", "true"]
+    assert store.labels.tolist() == [0, 1, 2, 1, -1, 2, 0]
+
+
+def test_values_that_an_older_store_kept_as_written_still_meet_their_like(desk, monkeypatch):
+    header = "src,dst,time,type,y\n"
+    with monkeypatch.context() as older:
+        older.setattr(parsing, "LABEL", replace(parsing.LABEL, value="label"))
+        for module, name in product((features, numbering), ("plain_category", "plain_class")):
+            older.setattr(module, name, str)
+        store = desk.load(header + "a,b,1,5411.0,False\na,b,2,7,True\n", label="y")
+    store = desk.append(store, header + "a,b,3,5411.0,True\na,b,4,5411,false\n")
+    assert store.manifest.classes == ["False", "True"]
+    assert desk.events(store)[2:] == [("a", "b", 3, "5411.0", 1), ("a", "b", 4, "5411.0", 0)]

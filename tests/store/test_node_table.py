@@ -96,3 +96,18 @@ def test_a_store_is_reused_only_while_its_table_is_unchanged(desk):
     assert desk.load(EVENTS, store=store.url, **options(desk)) == store
     changed = options(desk, HEADER + ROWS[0])
     assert "accounts has changed" in desk.refusal(EVENTS, store=store.url, **changed)
+
+
+def test_a_later_table_may_have_lost_a_categorys_value_or_respelt_its_header(desk):
+    table = options(desk, "id,kind,age\n7,vip,0\nc,12,0\n", "age", node_categories="kind")
+    store = desk.load(EVENTS, **table)
+    later = desk.write("id,Kind,AGE\n7,12.0,0\ne,12.0,0\nf,new,0\n", "later.csv")
+    store = desk.append(store, "src,dst,time\ne,f,4\n", node_table=later)
+    assert store.manifest.node_table.features == ["age", "kind=vip", "kind=12"]
+    assert store.node_features[[0, 4, 5]].tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
+
+
+def test_the_decimal_mark_of_the_events_leaves_a_parquet_tables_numbers_alone(desk):
+    table = pa.table({"id": ["7"], "balance": [1.125]})
+    store = desk.load(EVENTS, decimal=",", **options(desk, table))
+    assert store.node_features[0] == pytest.approx(math.log1p(1.125))

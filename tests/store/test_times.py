@@ -26,6 +26,7 @@ def csv_of(*times):
         ([1_700_000_000_000_001], "us", [1_700_000_000_000_001]),
         ([1_700_000_000_000_000_001], "ns", [1_700_000_000_000_000_001]),
         (["1700000000.9", "1700000001"], "s", [1_700_000_000, 1_700_000_001]),
+        (["1.7e+09", "1.700000001000000000e+09"], "s", [1_700_000_000, 1_700_000_001]),
         (["0.0", "529920.0", "-3"], "counter", [-3, 0, 529_920]),
         ([14_665_297, 14_665_854], "counter", [14_665_297, 14_665_854]),
         (["0.25", "0.5", "1e-3", "2"], "counter", [1, 250, 500, 2000]),
@@ -80,6 +81,10 @@ def test_the_hosts_time_zone_changes_nothing(desk, monkeypatch):
         ("960728", "%y%m%d", "1996-07-28T00:00:00Z"),
         ("960728", "counter", "960728"),
         ("20240301", "%Y%m%d", "2024-03-01T00:00:00Z"),
+        ("31012024", "%d%m%Y", "2024-01-31T00:00:00Z"),
+        ("01312024", "%m%d%Y", "2024-01-31T00:00:00Z"),
+        ("1312024", "counter", "1312024"),
+        ("2024030112", "%Y%m%d%H", "2024-03-01T12:00:00Z"),
     ],
 )
 def test_a_doubtful_time_is_refused_with_the_setting_that_reads_it(desk, written, setting, shown):
@@ -94,6 +99,8 @@ def test_a_doubtful_time_is_refused_with_the_setting_that_reads_it(desk, written
         ("2024-03-01", "2024-02-31"),
         ("2024-03-01", "01/02/03"),
         ("2024-03-01", "infinity"),
+        ("2024-07-01 12:00:00 GMT", "2024-07-01 12:00:00 BST"),
+        ("1700000000000", "1.70407E+12"),
         ("2024-03-01", "1700000000"),
         ("13/03/2024", "03/13/2024"),
         ("13/03/2024", "13/03/24"),
@@ -107,6 +114,12 @@ def test_a_doubtful_time_is_refused_with_the_setting_that_reads_it(desk, written
 )
 def test_an_unreadable_time_names_file_row_and_column(desk, good, bad):
     assert f"payments.csv, row 4: 'time' is '{bad}'" in desk.refusal(csv_of(good, good, bad))
+
+
+def test_a_date_that_stands_for_never_is_refused_until_it_is_left_out(desk):
+    text = csv_of("2004-03-01", "2024-03-01", "9999-12-31")
+    assert "dated 9999-12-31" in desk.refusal(text)
+    assert desk.load(text, until="2025-01-01").manifest.data.events == 2
 
 
 def test_a_blank_time_stops_ingest(desk):
