@@ -36,6 +36,7 @@ from distgraph.config.use import (
     UpdateConfig,
     UseConfig,
 )
+from distgraph.errors import DistgraphError
 from distgraph.options import flattened
 from distgraph.progress import SILENT, Progress
 from distgraph.reporting.console import console_progress
@@ -85,7 +86,12 @@ def train(
         for varied in variations(given, multirun, config_dir)
     ]
     refuse_ignored(given | runs[0][0], [config for _, config in runs])
-    first = runs[0][1]
+    first, inputs = runs[0][1], [config.data for _, config in runs]
+    if (tables or any(data.query for data in inputs)) and inputs.count(first.data) < len(inputs):
+        raise DistgraphError(
+            "The runs of a sweep share one query or table, and so its data options. Train them "
+            "one by one, or leave those options out of the sweep."
+        )
     with ExitStack() as stack:
         with quick_imports():
             stack.enter_context(_early_start([config.cluster for _, config in runs]))

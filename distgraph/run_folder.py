@@ -113,9 +113,7 @@ class RunFolder:
         return bool(re.search(r"/seed-\d+$", self.url))
 
     def remove(self, name: str) -> None:
-        if self.has(name):
-            place = Location.of(self / name)
-            place.fs.rm(place.path, recursive=True)
+        Location.of(self / name).remove_folder()
 
     def write_json(self, name: str, content: Any) -> None:
         self.write(name, json.dumps(content, indent=2) + "\n")

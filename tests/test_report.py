@@ -155,6 +155,21 @@ def test_only_distinct_seeds_of_the_same_options_and_events_are_averaged(tmp_pat
     assert 'class="best"' not in page
 
 
+def test_runs_that_reached_other_snapshots_are_not_compared(tmp_path, page_of):
+    short = live() | {"snapshots": SNAPSHOTS[:1]}
+    saved(tmp_path / "runs/whole", live(), steps=None)
+    saved(tmp_path / "runs/short", short, steps=3)
+    assert "not directly comparable" in page_of(tmp_path / "runs")
+    mean = over_seeds([short | {"seed": seed} for seed in (0, 1)])
+    assert "only the first 2 of 3 snapshots" in words(render_report(mean, [], "seeds: 2"))
+
+
+def test_a_score_that_a_later_seed_lacks_is_undefined():
+    scored = live() | {"seed": 0, "validation": {"mrr": 0.5, "events": 2}}
+    mean = over_seeds([scored, live() | {"seed": 1}])
+    assert "some seed has no score" in words(render_report(mean, [], "seeds: 2"))
+
+
 def test_a_glob_on_another_file_system_finds_each_finished_run_once(tmp_path):
     root = f"memory://{tmp_path.name}"
     for name in ("a10", "a2/nested", "a3", "b"):

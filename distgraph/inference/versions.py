@@ -71,7 +71,11 @@ def finished_versions(folder: RunFolder) -> list[Version]:
         return versions
     if folder.has(METRICS):
         raise DistgraphError(f"{folder} holds a run for each seed. Set run to one of its seed-N.")
-    raise DistgraphError(f"{folder} has not finished. Repeat its train command to resume it.")
+    raise unfinished(folder)
+
+
+def unfinished(folder: RunFolder) -> DistgraphError:
+    return DistgraphError(f"{folder} has not finished. Repeat its train command to resume it.")
 
 
 def _read_versions(folder: RunFolder) -> list[Version]:

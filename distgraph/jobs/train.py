@@ -78,6 +78,8 @@ def _train_once(store: Store, config: RunConfig, folder: RunFolder, progress: Pr
         f"Protocol {sizes['name']}: {sizes['train']:,} events to train on, "
         f"{sizes['validation']:,} to validate, {sizes['test']:,} to test"
     )
+    if programme.rounds and store.labels is not None:
+        progress.say("This protocol scores no labels. For those, set protocol=holdout.")
     progress.say(f"Training {config.model.name} in {folder}")
     metrics = launch(
         config, programme, folder, progress, partial(fit, folder, log=write_logs), saves=True

@@ -11,7 +11,7 @@ import yaml
 
 from distgraph.options import flattened
 from distgraph.reporting.runs import SavedRun
-from distgraph.reporting.summary import Table, over_seeds
+from distgraph.reporting.summary import Table, over_seeds, snapshots_reached
 
 # The events are compared by their fingerprint, wherever they were read from.
 _INCIDENTAL = re.compile(r"out$|store$|seeds?$|data\.")
@@ -31,7 +31,8 @@ class Setup(NamedTuple):
         options = _options(run)
         settings = [options[key] for key in options if key.startswith(("protocol.", "eval.ranked"))]
         snapshot = "snapshots" in run.metrics and run.metrics["protocol"]["snapshot"]
-        return repr((run.fingerprint, run.metrics["data"], settings, snapshot))
+        reached = [snapshots_reached(one.metrics) for one in self.runs]
+        return repr((run.fingerprint, run.metrics["data"], settings, snapshot, min(reached)))
 
 
 def setups_of(runs: Sequence[SavedRun]) -> list[Setup]:

@@ -51,6 +51,12 @@ def epochs_of(metrics: dict[str, Any]) -> list[dict[str, Any]]:
     return [] if metrics.get("snapshots") else metrics.get("epochs", [])
 
 
+def snapshots_reached(metrics: dict[str, Any]) -> int:
+    """By a run by snapshots, or by all of its seeds. Nothing is listed for the first."""
+    listed = len(metrics.get("snapshots", []))
+    return 1 + listed if listed else metrics.get("snapshots_reached", 0)
+
+
 def results_table(metrics: dict[str, Any]) -> Table:
     sets = [key for key in SET_NAMES if key in metrics]
     columns = [name for name in METRIC_NAMES if any(name in metrics[key] for key in sets)]
@@ -98,10 +104,10 @@ def headline(metrics: dict[str, Any]) -> str:
     line = f"{metrics['model']} on {data['events']:,} {kind} between {data['nodes']:,} nodes"
     if "seeds" in metrics:
         line += f", mean of {len(metrics['seeds'])} seeds"
-    elif "snapshots" in metrics:
-        taken, total = 1 + len(metrics["snapshots"]), metrics["protocol"]["snapshots"]
+    if taken := snapshots_reached(metrics):
+        total = metrics["protocol"]["snapshots"]
         line += f", {f'only the first {taken:,} of ' * (taken < total)}{total:,} snapshots"
-    elif metrics["epochs"]:
+    elif metrics.get("epochs"):
         line += f", epoch {metrics['best_epoch']} of {len(metrics['epochs'])}"
     if metrics["train_events_per_second"]:
         line += f", trained at {metrics['train_events_per_second']:,.0f} events/s"
@@ -165,6 +171,8 @@ def over_seeds(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
         else statistics.mean(run["protocol"][key] for run in runs)
         for key, fact in first["protocol"].items()
     }
+    if reached := min(map(snapshots_reached, runs)):
+        combined["snapshots_reached"] = reached
     speeds = [run["train_events_per_second"] for run in runs]
     combined["train_events_per_second"] = statistics.mean(speeds) if all(speeds) else None
     timed = [run["seconds"] for run in runs if "seconds" in run]
@@ -175,7 +183,7 @@ def over_seeds(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
     for key in score_sets(first):
         combined[key] = {}
         for name in ("events", *METRIC_NAMES):
-            values = [run.get(key, {}).get(name) for run in runs]
+            values = [run.get(key, {"events": 0}).get(name) for run in runs]
             if None not in values:
                 combined[key][name] = statistics.mean(values)
                 combined[key][f"{name}_deviation"] = statistics.stdev(values)

@@ -12,6 +12,7 @@ from distgraph.store.index import SENT, Histories, direction_of, entry_at, histo
 RANDOM, FORMER_RECIPIENT, FORMER_PAIR = range(3)
 
 _ATTEMPTS = 32
+_SCANNED_EVENTS = 1024  # the latest, or a hub's every event would read all of its others
 
 
 @njit(cache=True, nogil=True)
@@ -53,6 +54,8 @@ def draw_negatives(
             if last_payment(histories, sender, recipient, time, time + 1) == NEVER:
                 src[pair], dst[pair] = sender, recipient
                 break
+        if kind[pair] == FORMER_RECIPIENT and dst[pair] == NO_NODE:
+            dst[pair] = _rare_recipient(histories, src[pair], time, fold(pair_key, _ATTEMPTS))
     return src, dst
 
 
@@ -63,6 +66,23 @@ def _former_recipient(histories: Histories, src: int, time: int, key: int) -> in
         return NO_NODE
     entry = entry_at(histories, src, below(key, length))
     return entry.neighbour if direction_of(entry.link) & SENT else NO_NODE
+
+
+@njit(cache=True, nogil=True)
+def _rare_recipient(histories: Histories, src: int, time: int, key: int) -> int:
+    """Blind draws miss the others whom a source has paid, if it mostly receives or pays one."""
+    length, chosen, count, paid_now = history_length(histories, src, time), NO_NODE, 0, NO_NODE
+    for position in range(max(0, length - _SCANNED_EVENTS), length):
+        entry = entry_at(histories, src, position)
+        if entry.neighbour == paid_now or not direction_of(entry.link) & SENT:
+            continue
+        if last_payment(histories, src, entry.neighbour, time, time + 1) != NEVER:
+            paid_now = entry.neighbour
+            continue
+        count += 1
+        if below(fold(key, position), count) == 0:
+            chosen = entry.neighbour
+    return chosen
 
 
 @njit(cache=True, nogil=True)

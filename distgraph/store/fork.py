@@ -21,8 +21,7 @@ def forked(store: Store, url: str) -> Iterator[None]:
         yield
     finally:
         shutil.rmtree(tail_folder(target), ignore_errors=True)
-        if target.exists():
-            target.fs.rm(target.path, recursive=True)
+        target.remove_folder()
 
 
 def _copy(store: Store, target: Location) -> None:

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -64,7 +65,7 @@ def record(file: Location, copy: Path) -> InputRecord:
     return InputRecord(
         name=str(file),
         size=copy.stat().st_size,
-        stamp=file.fs.ukey(file.path),
+        stamp=stamp_of(file),
         sha256=sha256_of(Location.of(copy)),
     )
 
@@ -77,9 +78,9 @@ def first_change(
         return f"it was made from {len(records)} file(s), and {option} has {len(files)}"
     for file, before in zip(files, records, strict=True):
         with file.explaining_failure("read it"):
-            if file.fs.ukey(file.path) == before.stamp:
+            if stamp_of(file) == before.stamp:
                 continue
-            if file.fs.size(file.path) == before.size and sha256_of(file) == before.sha256:
+            if file.fs.size(file.path) in (before.size, None) and sha256_of(file) == before.sha256:
                 continue
         if str(file) == before.name:
             return f"{file} has changed since it was ingested"
@@ -87,6 +88,19 @@ def first_change(
     return None
 
 
+def stamp_of(file: Location) -> str:
+    """Changes whenever the file may have. For a web address, fsspec's key never does."""
+    if not _is_on_the_web(file):
+        return str(file.fs.ukey(file.path))
+    tag = file.fs.info(file.path).get("ETag")
+    return hashlib.sha256(f"{file} {tag}".encode()).hexdigest() if tag else secrets.token_hex()
+
+
+def _is_on_the_web(file: Location) -> bool:
+    return "http" in file.fs.protocol
+
+
 def sha256_of(file: Location) -> str:
-    with file.fs.open(file.path) as stream:
+    in_one_request = {"block_size": 0} if _is_on_the_web(file) else {}  # not all serve ranges
+    with file.fs.open(file.path, **in_one_request) as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,6 +1,7 @@
 """A path or URL on any file system that fsspec knows."""
 
 import errno
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -76,6 +77,16 @@ class Location:
         else:  # where `mv` would take a bracket in the name for a pattern
             self.fs.cp_file(self.path, target.path)
             self.fs.rm_file(self.path)
+
+    def remove_folder(self) -> None:
+        if not self.exists():
+            return
+        with self.explaining_failure("remove it"):
+            if self.is_local or not glob.has_magic(self.path):
+                self.fs.rm(self.path, recursive=True)
+            else:  # where `rm` would take run[1] for a pattern, and remove run1
+                for path in self.fs.find(self.path):
+                    self.fs.rm_file(path)
 
     @contextmanager
     def explaining_failure(self, action: str) -> Iterator[None]:

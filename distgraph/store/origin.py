@@ -9,7 +9,7 @@ from typing import Any, Self
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.store.downloads import downloaded
-from distgraph.store.inputs import find_files, first_change, sha256_of
+from distgraph.store.inputs import find_files, first_change, sha256_of, stamp_of
 from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord, Manifest, Source
 from distgraph.store.options import DataOptions
@@ -63,7 +63,7 @@ class Origin:
     @property
     def signature(self) -> str:
         """Changes with any file or option that could change the result."""
-        stamps = [(str(file), file.fs.ukey(file.path)) for file in self.files + self.node_files]
+        stamps = [(str(file), stamp_of(file)) for file in self.files + self.node_files]
         options = self.data.model_dump(mode="json", exclude=_NOT_SHAPING)
         return json.dumps([len(self.files), stamps, options])
 
@@ -78,17 +78,18 @@ class Origin:
         held, unknown = set(), []
         for file in self.files:
             with file.explaining_failure("read it"):
-                if (at := stamps.get((str(file), file.fs.ukey(file.path)))) is not None:
+                if (at := stamps.get((str(file), stamp_of(file)))) is not None:
                     held.add(at)
                 else:
                     unknown.append((file, file.fs.size(file.path)))
 
-        # Only a file that shares its size with another can be a copy of it.
+        # Only a file that shares its size with another, or tells none, can be a copy of it.
         sizes = Counter([*(size for _, size in unknown), *(record.size for record in records)])
         new: dict[str, Location] = {}
         for file, size in unknown:
+            may_be_copy = size is None or sizes[size] > 1
             with file.explaining_failure("read it"):
-                content = _content(str(file), sha256_of(file)) if sizes[size] > 1 else str(file)
+                content = _content(str(file), sha256_of(file)) if may_be_copy else str(file)
             if content in contents:
                 held.add(contents[content])
             elif content in new:

@@ -46,7 +46,11 @@ def fit(folder: RunFolder, engine: Engine, log: Log | None = None) -> Metrics:
             )
         session.checkpoints.save_last(history, session.state)
     facts = {"seconds": engine.clock.seconds, "cluster": _cluster_facts(engine)}
-    return history.mean_over_snapshots() | scores | history.summary() | facts
+    scores = history.mean_over_snapshots() | scores
+    if engine.programme.rounds and engine.config.eval.enabled:
+        reason = "train.max_steps or eval.ranked_events left nothing to rank"
+        scores.setdefault("test", {"mrr": None, "events": 0, "undefined": reason})
+    return scores | history.summary() | facts
 
 
 def _cluster_facts(engine: Engine) -> Metrics:

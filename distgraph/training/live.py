@@ -92,9 +92,9 @@ def _snapshots_left(session: Session) -> Iterator[tuple[Round, Place]]:
             engine.feed.expect(_certain_passes(engine, rounds[at + 1]))
         yield rounds[at], history.open_snapshot
         history.open_snapshot = None
-        session.save_if_due()
-        if session.out_of_steps:
+        if session.out_of_steps:  # no checkpoint may pass a snapshot that was cut short as whole
             return
+        session.save_if_due()
 
 
 def _warm_up(engine: Engine, snapshot: Round) -> None:

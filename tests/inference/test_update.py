@@ -122,6 +122,16 @@ def test_refit_trains_on_the_held_out_tail_after_the_test(copy_of, tmp_path, nam
     assert not distgraph.Run(out).embed().equals(plain.embed())
 
 
+def test_a_run_that_stopped_in_its_refit_takes_no_update(tmp_path, monkeypatch):
+    options, out = options_of("nef_tgn") | {"train.refit": True}, tmp_path / "run"
+    with monkeypatch.context() as patch:
+        patch.setattr(updating, "update", lambda *_, **__: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            distgraph.train(options, data=events_table(tmp_path), out=out, quiet=True)
+    with pytest.raises(distgraph.DistgraphError, match="has not finished"):
+        distgraph.Run(out).update(events_file(tmp_path, LATER))
+
+
 def events_table(folder):
     return {"path": events_file(folder, FIRST)}
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -60,6 +61,14 @@ def test_historical_training_negatives_are_past_pairs_that_do_not_recur_now(even
         times = [t for u, v, t in events if (u, v) == (src, dst)]
         assert min(times) < events[event][2]
         assert events[event][2] not in times
+
+
+def test_a_loyal_payer_gets_its_rare_recipients_as_historical_negatives():
+    events = [(0, 2, 0), (0, 3, 1), *((0, 1, t) if t % 2 else (4, 0, t) for t in range(2, 600))]
+    pairs = EvaluationCandidates(0, len(events), True).draw(index_of(events), 200, 600, 0)
+    historical = pairs.take(pairs.slot == HISTORICAL)
+    assert historical.event.tolist() == list(range(201, 600, 2))
+    assert np.bincount(historical.dst).tolist() == pytest.approx([0, 0, 100, 100], rel=0.25)
 
 
 def test_two_recipients_at_one_instant_are_not_each_others_negatives():

@@ -32,7 +32,10 @@ class Handler(BaseHTTPRequestHandler):
         site = self.server
         site.requests += 1
         self.send_response(site.status)
-        self.send_header("Content-Length", len(site.content) + site.missing_bytes)
+        if site.tells != "nothing":
+            self.send_header("Content-Length", len(site.content) + site.missing_bytes)
+        if site.tells == "tag":
+            self.send_header("ETag", f'"{hash(site.content)}"')
         self.end_headers()
         self.wfile.write(site.content)
 
@@ -48,6 +51,7 @@ def site(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.content, server.status, server.missing_bytes, server.requests = TEXT, 200, 0, 0
+        server.tells = "size"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -118,3 +122,13 @@ def test_offline_a_cached_file_serves_and_another_names_the_remedy(desk, site):
     assert desk.ingest(None, url=f"{site.url}/a.csv").manifest.data.events == 2
     with pytest.raises(DistgraphError, match=r"cannot be reached.*data\.path"):
         desk.ingest(None, url=f"{site.url}/b.csv")
+
+
+@pytest.mark.parametrize("tells", ["tag", "size", "nothing"])
+def test_a_path_on_the_web_is_known_by_its_content(desk, site, tells):
+    site.tells, url = tells, f"{site.url}/today.csv"
+    store = desk.ingest(url)
+    assert desk.ingest(url, store.url) == store
+    site.content = TEXT.replace(b"2", b"3")
+    with pytest.raises(DistgraphError, match="has changed since it was ingested"):
+        desk.ingest(url, store.url)

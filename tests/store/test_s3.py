@@ -15,6 +15,7 @@ from s3fs import S3FileSystem
 
 import distgraph
 from distgraph.errors import DistgraphError
+from distgraph.run_folder import RunFolder
 from distgraph.store import publishing, workspace
 from distgraph.store.store import Store
 from graphs import file_of, habitual_events
@@ -130,6 +131,14 @@ def test_a_broken_upload_resumes_without_sending_a_file_twice(desk, s3, monkeypa
     assert Store.open(first.url) == first
     assert desk.append(first, more).index.time.tolist() == [1, 2, 3]
     assert len(sent) == len(set(sent)) + 1
+
+
+def test_brackets_in_a_runs_name_are_no_pattern(s3):
+    neighbour, own = RunFolder(f"{s3}/run1"), RunFolder(f"{s3}/run[1]")
+    for folder in (neighbour, own):
+        folder.write("versions/1/version.json", "{}")
+    own.remove("versions")
+    assert (neighbour.has("versions"), own.has("versions")) == (True, False)
 
 
 def test_a_damaged_object_is_named(desk, s3):

@@ -14,6 +14,7 @@ from distgraph.run_folder import RunFolder
 from distgraph.sampling.candidates import POSITIVE
 from distgraph.training import live
 from distgraph.training.learner import Learner
+from distgraph.training.session import Session
 from graphs import ROLANDS, SMALL, config_of, file_of, habitual_events, random_events, store_of
 
 BASE = SMALL | {"model": "roland", "model.snapshot": 100, "eval.ranked_negatives": 20}
@@ -187,6 +188,19 @@ def test_both_families_face_the_same_candidates(tmp_path, protocol):
 @pytest.mark.parametrize("protocol", ["live", "holdout"])
 def test_max_steps_counts_only_steps_that_learn(run, protocol):
     assert run("run", protocol=protocol, **{"train.max_steps": 5})["steps"] == 5
+
+
+def test_a_snapshot_that_max_steps_cut_short_is_not_resumed_as_whole(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "finish_training", lambda _: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            run("broken", **{"train.max_steps": 4, "checkpoint.every_steps": 1})
+    assert run("broken")["snapshots"] == run("unbroken")["snapshots"]
+
+
+def test_a_run_that_ends_before_its_test_says_so(run):
+    test = run("run", protocol="fixed", seeds=2, **{"train.max_steps": 2})["test"]
+    assert (test["mrr"], test["events"]) == (None, 0)
 
 
 def test_a_snapshot_reads_as_many_rows_in_a_large_graph_as_in_a_small_one(run, monkeypatch):

@@ -103,3 +103,13 @@ def test_unfinished_seeds_resume_only_under_their_own_command(train, interrupt_s
         with pytest.raises(DistgraphError, match=f"holds a run with {change}"):
             train(other)
     assert "ap_deviation" in train({"seeds": 2})["test"]
+
+
+def test_the_runs_of_a_sweep_cannot_cut_one_query_differently(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/cuts.yaml").write_text(
+        "# @package _global_\nsweep: {data.until: '5,9'}"
+    )
+    query = {"data.query": f"FROM '{file_of(tmp_path, EVENTS)}'", "model": "edgebank"}
+    with pytest.raises(DistgraphError, match="share one query"):
+        distgraph.train(query, experiment="cuts", config_dir=str(tmp_path), out=tmp_path / "out")
