@@ -14,6 +14,7 @@ import distgraph
 from distgraph.bench import fresh_process, scaling, trial
 from distgraph.bench.estimate import Estimate, Size
 from distgraph.bench.graph_sizes import GraphSizes
+from distgraph.bench.load import Load, Loads
 from distgraph.bench.trial import Setup
 from distgraph.bench.trial_tasks import stretches
 from distgraph.config.bench import BenchConfig
@@ -230,7 +231,10 @@ def test_the_estimate_divides_rows_and_names_what_is_slowest_and_fullest(bank):
     short |= {"row_bytes": 500, "row_versions": 2, "rows_on_host": True}
     short |= {"compute_seconds": 8, "exchange_seconds": 2, "epoch_seconds": 16, "threads": 1}
     short |= {"sampling_cpu_seconds": 6, "trainer_cpu_seconds": 18}
-    estimate = Estimate(short, Setup("ray", 2, 1, 200), bank.manifest, periods=1000)
+    short |= {"epoch_events": 800}
+    estimate = Estimate(
+        short, Setup("ray", 2, 1, 200), bank.manifest, 1000, lambda _: Load(1, 1, 1)
+    )
     size = Size(events=10_000, nodes=4 * 10**9, trainers=4, samplers=2)
     needs = estimate.needs(size)
     assert (needs.rows_gb, needs.plan_gb, needs.exchange_gb) == (1000, 10, 30)
@@ -242,6 +246,22 @@ def test_the_estimate_divides_rows_and_names_what_is_slowest_and_fullest(bank):
     assert estimate.needs(size, link_gbit=1)[-2:] == (80, "network")
     fills = estimate.fills(size, CapacityOptions(trainers_per_machine=2), rows_on_disk=False)
     assert fills["trainers in memory"] == pytest.approx(2.01, abs=0.01)
+
+    loads = {1: Load(1, 1e6, 1), 10: Load(2, 6e6, 3)}
+    needs = estimate._replace(load=loads.get).needs(size)
+    assert (needs.plan_gb, needs.exchange_gb, needs.epoch_seconds) == (20, 60, 150)
+
+
+@pytest.mark.parametrize("model", ["tgn", "roland"])
+def test_a_smaller_batch_foretells_an_events_load_in_a_larger_graph(tmp_path, model):
+    def loads(events):
+        store = ingest(DataOptions(events=events), tmp_path / f"{events}")
+        config = compose(BenchConfig, "bench", {"scaling.model": model, "out": tmp_path})
+        return Loads(config, store, Setup("local", 1, 1, 200))
+
+    small, real = loads(20_000), loads(100_000)(1)
+    assert small(5) == pytest.approx(real, rel=0.05)
+    assert small(1).rows < 0.75 * real.rows
 
 
 @pytest.mark.parametrize("name", choices("scaling"))

@@ -5,6 +5,7 @@ from typing import Any
 
 from distgraph.bench.estimate import Estimate, Size, count_periods
 from distgraph.bench.graph_sizes import GraphSizes
+from distgraph.bench.load import Loads
 from distgraph.bench.trial import Figures, Setup, run_config, time_short_run, time_whole_epoch
 from distgraph.config.bench import BenchConfig
 from distgraph.config.scaling import Target
@@ -38,7 +39,8 @@ def estimate_capacity(config: BenchConfig, progress: Progress) -> dict[str, Any]
         store = graphs.of(options.fit_events) if options.fit_events else graphs.whole
         progress.say(f"The short run: {store.manifest.data.events:,} events, {setup}")
         short = time_short_run(config, store, setup, progress)
-        estimate = Estimate(short, setup, store.manifest, count_periods(graphs.whole, run.model))
+        periods = count_periods(graphs.whole, run.model)
+        estimate = Estimate(short, setup, store.manifest, periods, Loads(config, store, setup))
         trained = config.scaling.model_dump(mode="json", include={"model", "options"})
         report: dict[str, Any] = {"short_run": trained | setup._asdict() | short, "targets": []}
         for target in options.targets:

@@ -1,10 +1,12 @@
 """What a run would need, from a short one with the same model and the same batch a trainer."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from distgraph.bench.load import Load
 from distgraph.bench.trial import Figures, Setup
 from distgraph.config.model import ModelOptions
 from distgraph.config.scaling import CapacityOptions
@@ -49,6 +51,7 @@ class Estimate(NamedTuple):
     setup: Setup
     manifest: Manifest  # of the short run's store
     periods: float  # see `count_periods`
+    load: Callable[[float], Load]  # in a graph so many times the short run's
 
     def needs(self, size: Size, cores: float = math.inf, link_gbit: float = math.inf) -> Needs:
         """`cores` are those of all processes together, and `link_gbit` is one trainer's."""
@@ -56,18 +59,21 @@ class Estimate(NamedTuple):
         own = Size(short["events"], short["nodes"], setup.trainers, setup.samplers)
         longer = size.events / own.events
         steps = longer * own.trainers / size.trainers  # as a multiple of the short run's
-        # Both a row and a part of the gradient cross the network unless they are the trainer's own.
-        foreign = _foreign(size) / _foreign(own) if own.trainers > 1 else 0
-        plan_gb, exchange_gb = longer * short["plan_gb"], longer * foreign * short["exchange_gb"]
-        sampling = longer * short["sampling_cpu_seconds"]
+        before, after = self.load(1), self.load(min(longer, size.nodes / own.nodes))
+        planned, computed = after.plan / before.plan, after.computed / before.computed
+        exchanged = self._exchanged(size, after.rows - before.rows)
+        plan_gb = longer * planned * short["plan_gb"]
+        exchange_gb = longer * exchanged * short["exchange_gb"]
+        sampling = planned * short["sampling_cpu_seconds"]
         work = short["sampling_cpu_seconds"] + short["trainer_cpu_seconds"]
         if own.trainers * short["threads"] + own.samplers > cores:
             # The short run competed for them already, so more processes get no more than it got.
             cores = min(cores, work / short["epoch_seconds"])
+        training = computed * short["compute_seconds"] + exchanged * short["exchange_seconds"]
         seconds = {
-            "trainers": steps * (short["compute_seconds"] + foreign * short["exchange_seconds"]),
-            "samplers": sampling / size.samplers,
-            "cores": longer * work / cores,
+            "trainers": steps * training,
+            "samplers": longer * sampling / size.samplers,
+            "cores": longer * (sampling + computed * short["trainer_cpu_seconds"]) / cores,
             "network": 8 * (plan_gb + exchange_gb) / size.trainers / link_gbit,
         }
         pace = max(seconds, key=lambda name: seconds[name])
@@ -99,6 +105,15 @@ class Estimate(NamedTuple):
 
     def batch_size(self, size: Size) -> int:
         return math.ceil(self.setup.batch_size * size.trainers / self.setup.trainers)
+
+    def _exchanged(self, size: Size, more_row_bytes: float) -> float:
+        """Return an event's traffic in rows and gradients, as a multiple of the short run's."""
+        if self.setup.trainers == 1:
+            return 0
+        # Both a row and a part of the gradient cross the network unless they are the trainer's own.
+        foreign, own_foreign = (1 - 1 / one.trainers for one in (size, self.setup))
+        sent = 1e9 * self.short["exchange_gb"] / self.short["epoch_events"]
+        return float(foreign * (1 / own_foreign + more_row_bytes / sent))
 
     def _row_versions(self, size: Size) -> int:
         """A period that fits one step of the short run may outgrow it."""
@@ -146,7 +161,3 @@ def count_periods(store: Store, model: ModelOptions) -> float:
     if gaps.all():  # no ties, as with a counter of events
         return math.inf
     return int(time[-1] - time[0]) // max(1, int(np.gcd.reduce(gaps))) + 1
-
-
-def _foreign(size: Size) -> float:
-    return 1 - 1 / size.trainers
