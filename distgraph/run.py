@@ -101,12 +101,16 @@ def _is_rows(value: Any) -> bool:
 
 
 def _ids(ids: Iterable[Id]) -> pa.Array:
-    def joined(parts: tuple[Any, ...]) -> str:
-        return "/".join(str(part).replace("\\", "\\\\").replace("/", "\\/") for part in parts)
+    return pa.array(map(_spelt, ids), pa.string())
 
-    return pa.array(
-        [joined(one) if isinstance(one, tuple) else str(one) for one in ids], pa.string()
-    )
+
+def _spelt(one: Any) -> str | None:
+    one = one.tolist() if hasattr(one, "tolist") else one  # a tensor's text is not its number
+    if not isinstance(one, tuple | list):
+        return None if one is None else str(one)
+    if len(one) == 1:
+        return _spelt(one[0])
+    return "/".join(str(_spelt(part)).replace("\\", "\\\\").replace("/", "\\/") for part in one)
 
 
 def _listed(nodes: Iterable[Id] | Rows) -> Rows:

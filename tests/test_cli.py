@@ -7,8 +7,9 @@ import torch
 import yaml
 
 from distgraph.cli import main
-from distgraph.config.compose import leaves
+from distgraph.config.compose import compose, leaves
 from distgraph.config.run import RunConfig
+from distgraph.config.sweep import variations
 from graphs import SMALL, file_of, habitual_events
 
 QUICK = [*(f"{key}={value}" for key, value in SMALL.items()), "train.epochs=1"]
@@ -34,6 +35,8 @@ def error_of(*arguments):
         ("protocol.node_mask=0.5", "need protocol=paper"),
         ("model.factory=nowhere.Model", "cannot import nowhere.Model"),
         ("model.arguments.depth=3", "unexpected keyword argument 'depth'"),
+        ("model.nef.decay=5", "model.nef.bias=decay"),
+        ("memory.precision=null", "input should be 16 or 32"),
         ("payments.csv", "Expected key=value"),
         ("scaling=strong", "scaling is not an option of train."),
         ("--config-dir=nowhere", "--config-dir: nowhere is no folder."),
@@ -102,6 +105,39 @@ def test_help_leaves_out_what_a_job_on_a_run_ignores(capsys, job):
     text = capsys.readouterr().out
     assert all(f"  {key}" in text for key in ("cluster=local|ray", "data.src=", "trust_code=false"))
     assert not any(word in text for word in ("synthetic", "data.tgb", "memory.precision"))
+
+
+def test_a_data_option_without_a_path_does_not_turn_to_the_synthetic_bank(tmp_path):
+    train = "train", "model=edgebank", f"store={tmp_path}/store", f"out={tmp_path}/run"
+    assert "no store here" in error_of(*train, "data.memory_gb=1")
+    main(arguments=["ingest", f"data.path={file_of(tmp_path, habitual_events(50))}", train[2]])
+    assert "leave all data options out" in error_of(*train, "data.until=30")
+    main(arguments=[*train, "data.memory_gb=1"])
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["data"]["events"] == 50
+
+
+def test_a_data_file_keeps_ids_and_names_as_they_are_written(tmp_path):
+    (tmp_path / "data").mkdir()
+    text = "{path: a.csv, placeholders: [0x00, 00123], features: 2023.10, memory_gb: 1e1}"
+    (tmp_path / "data/2024.yaml").write_text(text)
+    data = compose(RunConfig, "train", {"data": "2024"}, str(tmp_path)).data
+    assert (data.placeholders, data.features) == (("0x00", "00123"), ("2023.10",))
+    assert data.memory_gb == 10
+
+
+def test_a_config_file_is_not_passed_over_for_a_built_in_one(tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/tgn.yaml").write_text("width: 32")
+    assert "Rename it" in error_of("train", f"--config-dir={tmp_path}", "model=tgn", "data.path=a")
+
+
+def test_a_sweep_takes_times_of_day_and_a_list_of_values(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/own.yaml").write_text("# @package _global_\nsweep: {seed: [1]}")
+    times = ["2024-04-15T12:00", "2024-04-20T12:00"]
+    given = {"experiment": "own", "protocol.test_from": ",".join(times)}
+    runs = variations(given, True, str(tmp_path))
+    assert runs == [{"seed": 1, "protocol.test_from": time} for time in times]
 
 
 def test_a_config_folder_may_have_any_name(tmp_path):

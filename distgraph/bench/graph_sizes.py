@@ -29,7 +29,7 @@ class GraphSizes:
     ) -> None:
         """`begun_on` is the store's generation, if an earlier command has measured it."""
         self._folder, self._data, self._progress = RunFolder.at(config.out), config.data, progress
-        if config.store is not None and config.data == self._options():
+        if config.store is not None and not config.data.names_events:
             latest = Store.open(config.store).generation
             self.whole = Store.open(config.store, min(begun_on or latest, latest))
         else:

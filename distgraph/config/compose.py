@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
@@ -16,7 +17,6 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
-from yaml import YAMLError
 
 from distgraph.errors import DistgraphError
 from distgraph.options import Options
@@ -32,6 +32,7 @@ GROUPS_OF = {
     "train": ("data", "model", "protocol", "cluster", "experiment"),
     "bench": ("data", "cluster", "scaling"),
 }
+_DATA_NUMBERS = {"skip_lines", "memory_gb", "events", "nodes", "seed"}
 _ANY_GROUP = tuple(dict.fromkeys(chain(*GROUPS_OF.values())))
 
 
@@ -79,16 +80,39 @@ def compose_files(job: str, options: Mapping[str, Any], config_dir: str | None) 
                 raise DistgraphError(
                     f"{group}={options[group]} is unknown. Choose from: {', '.join(known)}."
                 )
-            overrides.append(f"{group}={options[group]}")
+            overrides.append(f"{group}='{options[group]}'")
+    own = {group: _own_file(group, options.get(group), config_dir) for group in GROUPS_OF[job]}
     callers = get_gh_backup()  # the caller may be a Hydra application itself
     GlobalHydra.instance().clear()
     try:
         with hydra.initialize_config_dir(str(CONFIGS), version_base=None):
-            return OmegaConf.to_container(hydra.compose(job, overrides), resolve=True)  # type: ignore[return-value]
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+            tree: Any = OmegaConf.to_container(hydra.compose(job, overrides), resolve=True)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise DistgraphError(str(error).strip().split("\n\n")[0]) from None
     finally:
         restore_gh_from_backup(callers)
+    if file := own["data"]:
+        written = yaml.load(file.read_bytes(), yaml.BaseLoader) or {}
+        for key in (written.keys() & tree["data"].keys()) - _DATA_NUMBERS:
+            tree["data"][key] = _as_written(tree["data"][key], written[key])
+    return dict(tree)
+
+
+def _own_file(group: str, name: str | None, config_dir: str | None) -> Path | None:
+    """Return the user's file of that name. Hydra would pass it over for a built-in one."""
+    if config_dir is None or not (own := Path(config_dir, group, f"{name}.yaml")).is_file():
+        return None
+    built_in = CONFIGS / group / own.name
+    if built_in.is_file() and built_in.read_bytes() != own.read_bytes():
+        raise DistgraphError(f"{own} has the name of a built-in file. Rename it.")
+    return own
+
+
+def _as_written(value: Any, text: Any) -> Any:
+    """YAML makes a number of the id 0x00 or 00123, and of the column 2023.10."""
+    if isinstance(value, list) and isinstance(text, list):
+        return list(map(_as_written, value, text, strict=True))
+    return text if type(value) in (int, float) and "${" not in text else value
 
 
 def choices(group: str, config_dir: str | None = None) -> list[str]:

@@ -1,4 +1,4 @@
-"""Refuses an option that the user has set and the protocol would pass over in silence.
+"""Refuses an option that the user has set and the run would pass over in silence.
 
 A file in configs/ may hold such options, since a model's settings must suit several protocols.
 """
@@ -34,3 +34,6 @@ def refuse_ignored(given: Mapping[str, Any], runs: Sequence[RunConfig]) -> None:
                 f"{key} has no effect under protocol={min(protocols)}. Leave it out, or choose a "
                 f"protocol from: {', '.join(readers)}."
             )
+    reads_decay = any(run.model.nef.used and run.model.nef.bias == "decay" for run in runs)
+    if given.get("model.nef.decay") is not None and not reads_decay:
+        raise DistgraphError("model.nef.decay needs a model with walks, and model.nef.bias=decay.")

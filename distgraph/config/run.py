@@ -19,7 +19,7 @@ from distgraph.store.options import DataOptions
 
 Moment = Annotated[str, BeforeValidator(str)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-Bits = Annotated[Literal[16, 32], BeforeValidator(int)]
+Bits = Annotated[Literal[16, 32], BeforeValidator(lambda bits: bits and int(bits))]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 _WHOLE_SNAPSHOT = 2**40

@@ -1,5 +1,6 @@
 """Expands one command into the runs of a sweep."""
 
+import re
 from collections.abc import Mapping
 from itertools import product
 from typing import Any
@@ -20,8 +21,8 @@ def variations(
     """Return the options that differ from run to run: one empty set if there is no sweep.
 
     An experiment file lists its axes under `sweep`, and `multirun` adds those of the command
-    line. An axis is a key with values in Hydra's sweep syntax, or a name with a list of option
-    sets. An option on the command line is not varied.
+    line. An axis is a key with a list of values or with Hydra's sweep syntax, or a name with a list
+    of option sets. An option on the command line is not varied.
     """
     steps = [_option_sets(key, values) for key, values in _axes(options, config_dir).items()]
     steps = [
@@ -47,12 +48,14 @@ def _may_sweep(key: str, value: Any) -> bool:
     return isinstance(value, str) and not key.startswith(_NEVER_SWEPT)
 
 
-def _option_sets(key: str, axis: str | list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _option_sets(key: str, axis: str | list[Any]) -> list[dict[str, Any]]:
     if isinstance(axis, list):
-        return axis
+        return [step if isinstance(step, dict) else {key: step} for step in axis]
     try:
         override = OverridesParser.create().parse_override(f"{key}={axis}")
-        values = list(override.sweep_string_iterator()) if override.is_sweep_override() else [axis]
+        values = [axis]
+        if override.is_sweep_override():  # Hydra escapes each again, such as a time's colons
+            values = [re.sub(r"\\(.)", r"\1", one) for one in override.sweep_string_iterator()]
     except HydraException, ValueError:
         values = []
     if not values:

@@ -50,7 +50,7 @@ def evaluate(config: EvaluateConfig, progress: Progress) -> Metrics:
 def _with_new_events(
     store: Store, data: DataOptions, folder: RunFolder, progress: Progress
 ) -> Iterator[Store]:
-    if data == DataOptions():
+    if not data.names_events:
         yield store
         return
     url = folder / f".store-{secrets.token_hex(4)}"
@@ -71,7 +71,7 @@ def _first_event(trained: Trained, store: Store, config: EvaluateConfig) -> int:
         if first == len(time):
             raise DistgraphError("All the new events precede stored ones. Set since to score them.")
         return first
-    elif config.data != DataOptions():
+    elif config.data.names_events:
         raise DistgraphError(
             f"Version {trained.version.number} holds these events already. Leave data.path out "
             "and set since, or choose an earlier version."

@@ -21,7 +21,6 @@ from distgraph.reporting.summary import over_seeds, summary
 from distgraph.reporting.tensorboard import write_logs
 from distgraph.run_folder import CONFIG, METRICS, REPORT, STORE, RunFolder
 from distgraph.store.ingest import ingest
-from distgraph.store.options import DataOptions
 from distgraph.store.store import Store
 from distgraph.training.fit import fit
 
@@ -36,7 +35,7 @@ def train(config: RunConfig, progress: Progress) -> Metrics:
 
 def open_store(config: RunConfig, runs: list[RunFolder], default: str, progress: Progress) -> Store:
     """Events appended since one of `runs` began do not count."""
-    if config.store is not None and config.data == DataOptions():
+    if config.store is not None and not config.data.names_events:
         latest = Store.open(config.store)
         return next(filter(None, (run.begun_on(latest) for run in runs)), latest)
     return ingest(config.data, config.store or default, progress)

@@ -13,7 +13,6 @@ from distgraph.jobs.use import consult
 from distgraph.progress import Progress
 from distgraph.run_folder import METRICS, RunFolder
 from distgraph.store.ingest import ingest
-from distgraph.store.options import DataOptions
 from distgraph.store.store import Store
 
 
@@ -29,10 +28,10 @@ def update(config: UpdateConfig, progress: Progress) -> Metrics:
                 f"An update continues from the latest version, {trained.version.number}, and not "
                 f"from {config.version}. Leave version out."
             )
-        if config.data == DataOptions():
-            store = Store.open(trained.store.url)
-        else:
+        if config.data.names_events:
             store = ingest(config.data, trained.store.url, progress, append=True)
+        else:
+            store = Store.open(trained.store.url)
         for source in store.manifest.sources[trained.store.generation :]:
             names = ", ".join(record.name for record in source.inputs[:3])
             more = f" and {len(source.inputs) - 3:,} more" * (len(source.inputs) > 3)

@@ -48,9 +48,11 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 
 def _needs_text(column: Any) -> bool:
-    if column.dtype.name == "category":
-        return column.dtype.categories.dtype.name == "object"
-    return column.dtype.name == "object" and not any(isinstance(value, bytes) for value in column)
+    is_category = column.dtype.name == "category"
+    kind = (column.dtype.categories if is_category else column).dtype.name
+    if kind == "object":
+        return is_category or not any(isinstance(value, bytes) for value in column)
+    return bool(kind.startswith(("period", "interval", "Sparse", "complex")))  # Parquet has none
 
 
 def _from_temporal_data(events: Any, option: str) -> tuple[pa.Table, tuple[str, ...]]:

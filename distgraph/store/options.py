@@ -101,6 +101,11 @@ class DataOptions(Options):
     seed: int = Field(0, ge=0)
     """Seed of the synthetic bank."""
 
+    @property
+    def names_events(self) -> bool:
+        """If not, a job that has a store takes it as it is."""
+        return self != DataOptions(memory_gb=self.memory_gb)
+
     @field_validator("separator")
     @classmethod
     def _one_character(cls, separator: str | None) -> str | None:

@@ -70,9 +70,12 @@ class Origin:
     def sort_out(self, manifest: Manifest | None, progress: Progress) -> tuple[Self, set[int]]:
         """Return the origin of the new files alone, and which recorded inputs the others are."""
         records = manifest.inputs if manifest else []
-        if manifest and manifest.synthetic != (not self.files):
-            source = "the synthetic bank" if manifest.synthetic else records[0].name
-            raise mismatch(self.store, f"it was made from {source}")
+        if manifest and manifest.synthetic and self.files:
+            raise mismatch(self.store, "it was made from the synthetic bank")
+        if records and not self.files:
+            difference = f"it was made from {records[0].name}, and no data.path is given"
+            remedy = "To use it as it is, leave all data options out"
+            raise mismatch(self.store, difference, remedy)
         stamps = {(record.name, record.stamp): at for at, record in enumerate(records)}
         contents = {_content(record.name, record.sha256): at for at, record in enumerate(records)}
         held, unknown = set(), []

@@ -4,8 +4,10 @@ import csv
 import json
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import torch
 import yaml
 
 import distgraph
@@ -259,6 +261,14 @@ def test_lists_may_be_tables_and_ids_may_span_columns(tmp_path):
     assert listed["known"].to_pylist() == [True]
     assert run.embed(listed.select(["node"]).to_pandas()).equals(listed)
     assert run.score(run.predict(top_k=1).to_pandas()[["src", "dst"]])["dst_known"].to_numpy().all()
+
+
+def test_ids_may_be_tensors(tmp_path):
+    events = {"src": [7, 8, 9] * 9, "dst": [8, 9, 7] * 9, "time": range(27)}
+    distgraph.train(model="edgebank", data=pa.table(events), out=tmp_path, quiet=True)
+    run = distgraph.Run(tmp_path)
+    assert run.score(torch.tensor([[7, 8]])) == run.score([(7, 8)])
+    assert run.predict(torch.tensor([[7], [8]])) == run.predict([7, 8])
 
 
 def test_the_horizon_ranks_by_what_senders_went_on_to_pay_and_never_looks_ahead(tmp_path):

@@ -48,6 +48,12 @@ def test_a_frame_may_have_mixed_ids_huge_amounts_and_its_time_as_the_index(desk,
     assert store.manifest.data.skipped == 1
 
 
+def test_a_frames_periods_and_bins_read_as_in_its_csv(desk, ingest):
+    days = pd.period_range("2024-03-01", periods=2)
+    frame = pd.DataFrame({"src": [1, 2], "dst": [2, 1], "time": days, "type": pd.cut([1, 9], 2)})
+    assert desk.events(ingest(frame)) == desk.events(desk.load(frame.to_csv()))
+
+
 def test_temporal_data_gives_its_messages_as_features_and_never_its_labels(desk, ingest):
     events = TemporalData(
         src=torch.tensor([0, 1]),
