@@ -13,3 +13,7 @@ class Stopped(KeyboardInterrupt):
     """Ctrl-C or SIGTERM has ended a job. The message says what was saved first, if anything."""
 
     signal = 2
+
+
+class NoEvents(DistgraphError):
+    """The input is sound, and holds no event. For an append that is a quiet day."""

@@ -24,7 +24,7 @@ def guard_against_stray_times(scale: TimeScale, stored: np.ndarray, added: np.nd
     soon = int(datetime.now().timestamp()) * ticks + month
     if not len(stored):  # a first input may have gaps, but none that leads to the likes of 9999
         present = np.searchsorted(added, soon, side="right")
-        stored, added = added[:present], added[present : present + 1]
+        stored, added = added[:present], added[present:]
         if not present:
             return
     first, last = stored[[0, -1]].tolist()

@@ -153,8 +153,8 @@ def _select_cells(
     time, label = (" || ' ' || ".join(texts(at)) or "NULL" for at in (roles.time, roles.label))
     selected = [
         f"{(file_number << ROW_BITS) + table.first_row}::BIGINT AS start",
-        f"{_account_id(texts(roles.src))} AS src",
-        f"{_account_id(texts(roles.dst))} AS dst",
+        f"{_account_id(table, roles.src)} AS src",
+        f"{_account_id(table, roles.dst)} AS dst",
         "is_end",
         f"{time} AS time",
         f"{label} AS label",
@@ -172,9 +172,9 @@ def _trimmed(text: str) -> str:
     return f"nullif(trim({text}), '')"
 
 
-def _account_id(parts: list[str]) -> str:
+def _account_id(table: Table, positions: list[int]) -> str:
     """SQL for an id, which is null if any part is."""
-    parts = [plain_id(part) for part in parts]
+    parts = [plain_id(f"text{at}", table.number_types.get(at)) for at in positions]
     if len(parts) > 1:
         # Escaped, so that (a/b, c) and (a, b/c) stay two accounts.
         parts = [f"replace(replace({part}, '\\', '\\\\'), '/', '\\/')" for part in parts]

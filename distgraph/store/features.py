@@ -59,7 +59,7 @@ def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
 def _is_typed(cells: Cells, cell: str) -> str:
     """SQL. The point of a Parquet number says nothing of other files' marks, nor they of it."""
     number = int(cell.removeprefix("feature"))
-    return cells.in_files(lambda table, roles: roles.features[number] in table.typed_numbers)
+    return cells.in_files(lambda table, roles: roles.features[number] in table.number_types)
 
 
 def _number(name: str, cell: str, is_typed: str, known: str | None) -> Feature:

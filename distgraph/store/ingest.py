@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from distgraph.errors import NoEvents
 from distgraph.progress import SILENT, Progress
 from distgraph.store.building import Builder
 from distgraph.store.generations import latest_manifest
@@ -52,7 +53,9 @@ def _try_once(
         parent = Store.open(url, generation)
         parent.check()
         if not origin.files:
-            origin.require_same_node_table(parent.manifest)
+            # In daily use the table moves on, and has no say until there are new accounts.
+            if not append or (held and parent.generation == 1):
+                origin.require_same_node_table(parent.manifest)
             if append:
                 tidy(root, latest)
             progress.say(f"Reusing the store in {root}")
@@ -62,7 +65,13 @@ def _try_once(
     task = f"{latest and latest.fingerprint} {latest and latest.generation} {origin.signature}"
     with open_workspace(folder, task, origin.data.memory_gb, progress) as workspace:
         builder = Builder(workspace, origin, parent, progress)
-        manifest = builder.build()
+        try:
+            manifest = builder.build()
+        except NoEvents as reason:
+            if parent is None:
+                raise
+            progress.say(f"Warning: nothing was appended. {reason}")
+            return parent
         is_published = publish(builder.draft, manifest, root, progress)
     finished = Store.open(url, manifest.generation)
     tidy(root, Store.open(url).manifest)

@@ -99,15 +99,11 @@ def _roles(table: Table, columns: ColumnOptions, header: bool) -> Roles:
 
 
 def _is_one_column(table: Table, given: tuple[str, ...] | None) -> bool:
-    """Spaces may lie within the header `Account Id`, or within an IBAN."""
+    """Spaces may lie within the header `Account Id`, or within the IBANs under a header."""
     line = Heading(table.name, [" ".join(table.own_columns)])
     if given:
         return same_names(list(given), line.own_columns)
-    return _names_an_id(line) or not _names_an_id(table)
-
-
-def _names_an_id(heading: Heading) -> bool:
-    return any(usual_columns(heading, role) for role in _USUAL["node"])
+    return any(usual_columns(line, role) for role in _USUAL["node"])
 
 
 def _joined(store: Store, cells: Cells, time_format: str | None) -> pa.Table:

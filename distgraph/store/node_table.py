@@ -1,7 +1,7 @@
 """Joins a table of accounts to the nodes by id, and writes their features as one array."""
 
-from collections.abc import Callable
-from itertools import islice, product
+import re
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -109,15 +109,17 @@ def _columns(cells: Cells, features: list[Feature]) -> dict[str, str]:
 
 def _kept_columns(features: list[Feature], names: list[str]) -> dict[str, str]:
     """A later table may spell its header otherwise, or have no account left in some category."""
+    by_name = {plain(one.name): one for one in features} | {one.name: one for one in features}
     columns = {}
-    spellings: list[Callable[[str], str]] = [plain, str]  # an exact name has the last word
-    for spelt, feature, name in product(spellings, features, names):
-        *head, value = name.split("=", feature.name.count("=") + 1)
-        if not feature.is_category and spelt(name) == spelt(feature.name):
-            columns[name] = _scaled(feature)
-        elif feature.is_category and spelt("=".join(head)) == spelt(feature.name):
-            columns[name] = _one_hot(feature, value)
-    return {name: columns[name] for name in names if name in columns}
+    for name in names:
+        # A category's column is NAME=VALUE, and either part may hold that sign too.
+        for cut in (len(name), *(sign.start() for sign in re.finditer("=", name))):
+            feature = by_name.get(name[:cut]) or by_name.get(plain(name[:cut]))
+            if feature and feature.is_category == (cut < len(name)):
+                value = name[cut + 1 :]
+                columns[name] = _one_hot(feature, value) if value else _scaled(feature)
+                break
+    return columns
 
 
 def _scaled(number: Feature) -> str:

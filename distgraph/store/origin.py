@@ -86,6 +86,11 @@ class Origin:
                 else:
                     unknown.append((file, file.fs.size(file.path)))
 
+        if manifest or any(size != 0 for _, size in unknown):
+            for file in (file for file, size in unknown if size == 0):
+                progress.say(f"Left out {file}, which is empty")
+            unknown = [(file, size) for file, size in unknown if size != 0]
+
         # Only a file that shares its size with another, or tells none, can be a copy of it.
         sizes = Counter([*(size for _, size in unknown), *(record.size for record in records)])
         new: dict[str, Location] = {}

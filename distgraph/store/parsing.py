@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from distgraph.errors import DistgraphError
+from distgraph.errors import DistgraphError, NoEvents
 from distgraph.store.cells import ROW_BITS, Cells
 from distgraph.store.columns import currency_column
 from distgraph.store.features import LABEL, Feature, find_features
@@ -128,7 +128,8 @@ def _no_events(cells: Cells, fates: dict[str, int], scale: TimeScale) -> Distgra
         fault = "its rows have the wrong number of columns. Check data.separator"
     elif fates.keys() & _UNLINKED:
         fault = "every row lacks a sender or a recipient. Check data.src and data.dst"
-    return DistgraphError(f"{cells.table.name}: no events, since {fault}.")
+    kind = DistgraphError if fates.keys() & {OUTSIDE, _RAGGED} else NoEvents
+    return kind(f"{cells.table.name}: no events, since {fault}.")
 
 
 def _ragged(cells: Cells) -> str:

@@ -1,5 +1,7 @@
 """Refuses exports that overlap. Two payments can be equal, but not all those of a period."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from distgraph.errors import DistgraphError
@@ -8,58 +10,80 @@ from distgraph.store.appending import Events
 from distgraph.store.cells import ROW_BITS
 from distgraph.store.location import Location
 from distgraph.store.mapped_files import blocks
+from distgraph.store.partitions import partition_values
 from distgraph.store.reading import Reading
-from distgraph.store.sql import Database
+from distgraph.store.sql import Database, literals
 from distgraph.store.store import Store
 
 _FEW_EVENTS = 100
+_FEWEST_RESENT, _RESENT_SHARE = 20, 0.9
+
+
+class _Found(NamedTuple):
+    events: int
+    first: int  # of their times
+    last: int
 
 
 def guard_against_repeats(parent: Store, added: Events, progress: Progress) -> None:
     period = _between(parent.array("time"), added["time"][0], added["time"][-1])
     stored = {name: parent.array(name)[period] for name in added}
-    recurring = _count_among(stored, added)
-    if not recurring:
+    count, first, last = _among(stored, added)
+    if not count:
         return
-    first, last = stored["time"][[0, -1]]
-    covers_period = recurring == len(stored["time"])
-    adds_nothing = _count_among(added, stored) == len(added["time"])
-    is_copy = covers_period and adds_nothing
-    if (covers_period or adds_nothing) and not _is_chance(recurring, first == last, is_copy):
+    resent = _among(added, stored).events
+    covers_period, adds_nothing = count == len(stored["time"]), resent == len(added["time"])
+    # A day that is sent again may have a row corrected, or come with a late event.
+    nearly_all = count >= _FEWEST_RESENT and any(
+        found >= _RESENT_SHARE * len(events["time"][_between(events["time"], first, last)])
+        for found, events in ((count, stored), (resent, added))
+    )
+    is_chance = _is_chance(count, first == last, covers_period and adds_nothing)
+    if (covers_period or adds_nothing or nearly_all) and not is_chance:
         raise DistgraphError(
-            f"{Location.of(parent.url)}: the new input repeats {recurring:,} events that the store "
+            f"{Location.of(parent.url)}: the new input repeats {count:,} events that the store "
             f"holds, from {parent.format_time(first)} to {parent.format_time(last)}, and appending "
             "would count them twice. Leave those rows out, for instance with data.since. If they "
             "did happen twice, join the files with data.query, into a new store."
         )
-    progress.say(f"Warning: {recurring:,} stored event(s) recur in the new input. Both are kept.")
+    progress.say(f"Warning: {count:,} stored event(s) recur in the new input. Both are kept.")
 
 
 def guard_against_overlapping_files(database: Database, reading: Reading) -> None:
     """Of two such files, one has its last event in the other, so no other pairs are compared."""
-    if len(reading.inputs) < 2:
+    names = [record.name for record in reading.inputs]
+    # A partition's folders stand for columns, so equal rows in another one are other events.
+    partitions = [str(sorted(partition_values(name).items())) for name in names]
+    if len({*partitions}) == len(names):
         return
-    columns = ", ".join(["src", "dst", "time", *(feature.cell for feature in reading.features)])
+    cells = (feature.cell for feature in reading.features)
+    columns = ", ".join(["src", "dst", "time", *cells, f"({literals(partitions)})[file + 1]"])
     database.db.execute(
-        f"CREATE TEMP VIEW keyed AS SELECT position, time, hash({columns}) AS key FROM added;"
-        f"CREATE TEMP TABLE spans AS SELECT position >> {ROW_BITS} AS file, min(time) AS first, "
-        "arg_max(key, time) AS key, count(*) AS events FROM keyed GROUP BY file"
+        f"""CREATE TEMP VIEW keyed AS
+            SELECT position >> {ROW_BITS} AS file, time, hash({columns}) AS key FROM added;
+        CREATE TEMP TABLE spans AS SELECT file, min(time) AS since, arg_max(key, time) AS key,
+            count(*) AS events FROM keyed GROUP BY file;
+        CREATE TEMP TABLE suspects AS SELECT DISTINCT spans.file AS own, keyed.file AS other
+            FROM spans JOIN keyed USING (key) WHERE own != other"""
     )
-    suspects = database.rows(
-        f"""SELECT DISTINCT own.file, other.file, other.first, own.events, other.events
-        FROM spans own JOIN keyed USING (key)
-        JOIN spans other ON other.file = position >> {ROW_BITS} AND other.file != own.file
-        ORDER BY ALL"""
+    if not database.rows("FROM suspects LIMIT 1"):
+        return
+    overlaps = database.rows(
+        """WITH shared AS (
+            SELECT own, other, count(*) AS recurring, min(time) AS first, max(time) AS last
+            FROM (SELECT file AS own, time, key FROM keyed) JOIN (
+                SELECT DISTINCT file AS other, key FROM keyed
+                WHERE file IN (SELECT other FROM suspects)
+            ) USING (key) SEMI JOIN suspects USING (own, other) GROUP BY ALL HAVING recurring > 1)
+        SELECT own, other, recurring, first, last, recurring = greatest(ours.events, theirs.events)
+        FROM shared JOIN spans ours ON ours.file = own JOIN spans theirs ON theirs.file = other
+        JOIN keyed ON keyed.file = own AND time >= theirs.since
+        GROUP BY ALL HAVING count(*) = recurring ORDER BY ALL"""
     )
-    for own, other, since, *sizes in suspects:
-        count, recurring, first, last = database.row(
-            f"SELECT count(*), count(*) FILTER (key IN (SELECT key FROM {_rows_of(other)})), "
-            f"min(time), max(time) FROM {_rows_of(own)} AND time >= {since}"
-        )
-        if count == recurring and not _is_chance(count, first == last, {*sizes} == {count}):
-            names = [reading.inputs[file].name for file in (own, other)]
+    for own, other, count, first, last, is_copy in overlaps:
+        if not _is_chance(count, first == last, is_copy):
             raise DistgraphError(
-                f"{names[1]} repeats {count:,} events of {names[0]}, from "
+                f"{names[other]} repeats {count:,} events of {names[own]}, from "
                 f"{reading.scale.format(first)} to {reading.scale.format(last)}, which would count "
                 "twice. Ingest one file, and append the other with data.since. If they did happen "
                 "twice, join the files with data.query."
@@ -71,21 +95,19 @@ def _is_chance(recurring: int, in_one_instant: bool, is_copy: bool) -> bool:
     return recurring == 1 or (in_one_instant and recurring < _FEW_EVENTS and not is_copy)
 
 
-def _rows_of(file: int) -> str:
-    return f"keyed WHERE position BETWEEN {file << ROW_BITS} AND {((file + 1) << ROW_BITS) - 1}"
-
-
-def _count_among(events: Events, others: Events) -> int:
-    """Count the events that equal one of the others. Both are in time order."""
-    count = 0
+def _among(events: Events, others: Events) -> _Found:
+    """Find the events that equal one of the others. Both are in time order."""
+    count, ends = 0, []
     for block in blocks(len(events["time"])):
         keys, is_among = _keys(events, block), np.zeros(block.stop - block.start, bool)
         meanwhile = _between(others["time"], *events["time"][block][[0, -1]])
         for part in blocks(meanwhile.stop, meanwhile.start):
             theirs = np.sort(_keys(others, part))
             is_among |= theirs.take(np.searchsorted(theirs, keys), mode="clip") == keys
-        count += int(is_among.sum())
-    return count
+        if len(times := events["time"][block][is_among]):
+            count += len(times)
+            ends += times[[0, -1]].tolist()
+    return _Found(count, min(ends, default=0), max(ends, default=0))
 
 
 def _between(time: np.ndarray, first: int, last: int) -> slice:

@@ -3,6 +3,7 @@
 from distgraph.store.options import DataOptions
 from distgraph.store.sql import literals
 
+_WHOLE = r"-?(0|[1-9]\d*)"
 _EXACT_BELOW = {"FLOAT": 2**24, "DOUBLE": 2**53}  # from there on, whole numbers share a float
 
 
@@ -11,20 +12,27 @@ def as_text(column: str, kind: str) -> str:
     if kind == "BLOB":
         return f"'0x' || lower(hex(nullif({column}, '')))"
     if kind in _EXACT_BELOW:
-        ending = _ending(column, kind)
-        return f"regexp_replace(nullif({column}, 'NaN')::VARCHAR, '\\.0$', {ending})"
-    if kind.startswith("DECIMAL"):
-        return f"regexp_replace({column}::VARCHAR, '\\.0+$', '')"
+        # As text: DuckDB trusts a footer's range, which leaves NaN out, and would skip a test.
+        return f"regexp_replace({column}::VARCHAR, '\\.0$|^-?nan$', '')"
     return f"{column}::VARCHAR"
 
 
-def plain_id(text: str) -> str:
-    """The case of an Ethereum address is only a checksum."""
-    ending = _ending(f"try_cast({text} AS DOUBLE)", "DOUBLE")
+def plain_id(text: str, kind: str | None = None) -> str:
+    """The case of an Ethereum address is only a checksum, and 7.0 is pandas' spelling of 7."""
+    if kind in _EXACT_BELOW:
+        return _marked_if_inexact(text, kind)
     return (
         f"CASE WHEN strlen({text}) = 42 AND regexp_full_match({text}, '0[xX][0-9a-fA-F]{{40}}') "
-        f"THEN lower({text}) ELSE {_whole(text, ending)} END"
+        f"THEN lower({text}) "
+        f"WHEN suffix({text}, '.0') AND regexp_full_match({text}, '{_WHOLE}\\.0') "
+        f"THEN {_marked_if_inexact(f'{text}[:-3]', 'DOUBLE')} ELSE {text} END"
     )
+
+
+def _marked_if_inexact(number: str, kind: str) -> str:
+    """An exponent makes it count as rounded. Larger floats are written with one anyway."""
+    is_inexact = f"abs(try_cast({number} AS DOUBLE)) >= {_EXACT_BELOW[kind]}"
+    return f"{number} || if({is_inexact} AND NOT contains({number}, 'e'), 'e+0', '')"
 
 
 def is_rounded(end: str) -> str:
@@ -33,7 +41,9 @@ def is_rounded(end: str) -> str:
 
 
 def plain_category(text: str) -> str:
-    return _whole(text, "''")
+    """Also drops the zeros that a float or a DECIMAL gives a whole number."""
+    is_padded = f"suffix({text}, '0') AND regexp_full_match({text}, '{_WHOLE}\\.0+')"
+    return f"if({is_padded}, split_part({text}, '.', 1), {text})"
 
 
 def plain_class(text: str) -> str:
@@ -41,16 +51,3 @@ def plain_class(text: str) -> str:
         WHEN list_contains({literals(DataOptions().placeholders)}, {text}) THEN NULL
         WHEN lower({text}) IN ('true', 'false', 'yes', 'no') THEN lower({text})
         ELSE {plain_category(text)} END"""
-
-
-def _whole(text: str, ending: str) -> str:
-    """pandas saves 7 as 7.0 when another value is missing."""
-    return (
-        f"CASE WHEN suffix({text}, '.0') AND regexp_full_match({text}, '-?(0|[1-9]\\d*)\\.0') "
-        f"THEN ({text})[:-3] || {ending} ELSE {text} END"
-    )
-
-
-def _ending(number: str, kind: str) -> str:
-    """What replaces `.0`: an exponent marks a float that may be rounded, and keeps its value."""
-    return f"if(abs({number}) < {_EXACT_BELOW[kind]}, '', 'e+0')"

@@ -4,9 +4,9 @@ import csv
 import lzma
 import re
 import zlib
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -59,7 +59,7 @@ class Table(Heading):
     title_lines: int = 0
     separator: str | None = None
     is_jodie: bool = False
-    typed_numbers: Container[int] = ()  # columns whose text we wrote, and no locale
+    number_types: dict[int, str] = field(default_factory=dict)  # of Parquet, by position
 
     @property
     def cells(self) -> list[str]:
@@ -139,8 +139,8 @@ def _parquet(database: Database, path: Path, name: str) -> Table:
             return database.copy(select(f"(SELECT {texts}, false AS is_end FROM {file})"), target)
 
     names, kinds, *_ = zip(*schema, strict=True)
-    typed = {at for at, kind in enumerate(kinds) if _NUMBER_TYPE.fullmatch(kind)}
-    return Table(name, list(names), copy, typed_numbers=typed)
+    typed = {at: kind for at, kind in enumerate(kinds) if _NUMBER_TYPE.fullmatch(kind)}
+    return Table(name, list(names), copy, number_types=typed)
 
 
 def _csv(database: Database, path: Path, name: str, data: DataOptions) -> Table:

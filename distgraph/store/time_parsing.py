@@ -19,16 +19,18 @@ _NAMED_MONTH = r"(\d\d?[- ][A-Za-z]{3,9}[- ]|[A-Za-z]{3,9} \d\d?, )\d{4}.*"
 
 _CLOCKS = ["", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p"]
 _NAMED_MONTH_DATES = ["%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"]
+_YEAR_LAST_DIGITS = ["%d%m%Y", "%m%d%Y"]  # a spreadsheet drops the zero of 01022024
 _DIGIT_DATES = {
     6: ["%y%m%d"],
-    8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
+    8: ["%Y%m%d", *_YEAR_LAST_DIGITS],
     10: ["%Y%m%d%H"],
     12: ["%Y%m%d%H%M"],
     14: ["%Y%m%d%H%M%S"],
 }
-_ROUNDED = r"\d(\.\d{1,6})?E\+(09|1\d)"  # as a spreadsheet saves a long number
+# As a spreadsheet saves a long number, and as one is saved in full.
+_ROUNDED, _UNROUNDED = r"\d(\.\d{1,6})?E\+(09|1\d)", r"\d\.\d{7,}E\+\d+"
 # Each stands for several zones, and DuckDB would take BST for Bangladesh's.
-_DOUBTFUL_ZONES = ("ACT", "ART", "AST", "BST", "CST", "ECT", "IST", "NST", "SST")
+_DOUBTFUL_ZONE = r"(?i)[^a-z](ACT|ART|AST|BST|CST|ECT|IST|NST|SST)"
 
 # Numbers that fall between 1979 and 2286 in some unit are Unix times; others are counters.
 _UNIX_SECONDS = (3 * 10**8, 10**10)
@@ -70,13 +72,12 @@ def _error(cells: Cells, condition: str, fault: str) -> DistgraphError:
 
 def _numbers(cells: Cells, unit: str | None) -> TimeParser:
     is_number = f"regexp_full_match(time, {literal(_NUMBER)})"
-    is_rounded = f"regexp_full_match(time, {literal(_ROUNDED)})"
     low, high, all_whole = cells.database.row(
         f"SELECT min(time::DOUBLE), max(time::DOUBLE), "
         f"bool_and(regexp_full_match(time, '[-+]?\\d+(\\.0*)?')) FROM linked WHERE {is_number}"
     )
-    if all_whole is False and cells.has(is_rounded):
-        raise _error(cells, is_rounded, "it was saved as a rounded number. Export times in full.")
+    if all_whole is False:
+        _refuse_rounded(cells)
     unit = unit or _unit_of_numbers(cells, low, high)
     decimals = 0
     if all_whole is not False:
@@ -99,9 +100,15 @@ def _numbers(cells: Cells, unit: str | None) -> TimeParser:
     return TimeParser(scale, f"CASE WHEN {is_number} THEN {ticks} END", expected, settled)
 
 
+def _refuse_rounded(cells: Cells) -> None:
+    is_short, is_full = (f"regexp_full_match(time, '{form}')" for form in (_ROUNDED, _UNROUNDED))
+    if cells.has(is_short) and not cells.has(is_full):
+        raise _error(cells, is_short, "it was saved as a rounded number. Export times in full.")
+
+
 def _refuse_digit_dates(cells: Cells) -> None:
     length = mode(map(len, cells.sample("time")))
-    length += length == 7  # a spreadsheet drops the zero of 01022024
+    length += length == 7  # without its zero
     choices = {}
     for pattern in _DIGIT_DATES.get(length, []):
         is_date = (
@@ -119,7 +126,7 @@ def _refuse_digit_dates(cells: Cells) -> None:
 
 
 def _refuse_doubtful_zones(cells: Cells) -> None:
-    if cells.has(is_doubtful := f"upper(time[-3:]) IN {_DOUBTFUL_ZONES}"):
+    if cells.has(is_doubtful := f"regexp_full_match(time[-4:], '{_DOUBTFUL_ZONE}')"):
         raise _error(cells, is_doubtful, "several zones have that name. Write its UTC offset.")
 
 
@@ -191,7 +198,8 @@ def _proven_order(cells: Cells, day_first: str, month_first: str) -> str | None:
 
 
 def _given_pattern(cells: Cells, pattern: str) -> TimeParser:
-    moment = f"try_strptime(time, {literal(pattern)})"
+    text = "if(strlen(time) = 7, '0' || time, time)" if pattern in _YEAR_LAST_DIGITS else "time"
+    moment = f"try_strptime({text}, {literal(pattern)})"
     try:
         cells.database.rows(f"SELECT {moment} FROM linked LIMIT 1")
     except duckdb.InvalidInputException as error:

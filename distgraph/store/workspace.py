@@ -10,11 +10,11 @@ from typing import Any
 import duckdb
 from pydantic import BaseModel, TypeAdapter
 
+from distgraph import __version__
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.store.location import Location, cache_folder, flush
 from distgraph.store.locks import locked
-from distgraph.store.manifest import FORMAT_VERSION
 from distgraph.store.sql import Database, open_database
 
 UNFINISHED = "unfinished-ingest"
@@ -74,7 +74,7 @@ def open_workspace(
     folder: Path, task: str, memory_gb: float, progress: Progress
 ) -> Iterator[Workspace]:
     """Work resumes only for the same `task`, which must spell out all that shapes the result."""
-    task = _hash(f"{FORMAT_VERSION} {folder} {task}")
+    task = _hash(f"{__version__} {folder} {task}")  # releases stage input differently
     journal = _finished_stages(folder, task)
     if journal.results:
         progress.say(f"Resuming an earlier ingest after its stage '{[*journal.results][-1]}'")

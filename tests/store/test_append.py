@@ -196,6 +196,32 @@ def test_exports_that_overlap_each_other_are_refused(desk, first, second, repeat
         assert desk.ingest(desk.folder / "in").index.time.tolist() == sorted(first + second)
 
 
+def test_equal_rows_in_two_partitions_are_other_events(desk):
+    for kind in "AB":
+        desk.write(TEXT, f"lake/kind={kind}/part.csv")
+    assert desk.ingest(desk.folder / "lake").index.time.tolist() == [1, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize(
+    "change", [("a,b,40,6", "a,b,40,7"), ("\na,b,10,", "\nx,y,2,1,cash\na,b,10,")]
+)
+def test_a_day_that_is_sent_again_with_one_change_is_refused(desk, change):
+    day = HEADER + "".join(f"a,b,{time},6,cash\n" for time in range(10, 70))
+    store = desk.append(desk.load(TEXT), day)
+    with pytest.raises(DistgraphError, match=r"repeats (59|60) events"):
+        desk.append(store, day.replace(*change))
+
+
+@pytest.mark.parametrize("quiet", ["", HEADER, HEADER + "a,,5,1,cash\n"])
+def test_a_day_without_events_adds_nothing_and_blocks_no_later_one(desk, quiet):
+    store, folder = desk.load(TEXT), desk.write(quiet, "days/1.csv").parent
+    assert desk.append(store, folder) == store
+    assert "nothing was appended" in desk.said or "1.csv, which is empty" in desk.said
+    desk.write(HEADER + "a,b,6,1,cash\n", "days/2.csv")
+    assert desk.append(store, folder).index.time.tolist() == [1, 2, 3, 6]
+    assert "payments.csv" in desk.refusal(quiet)
+
+
 def test_an_export_that_overlaps_the_store_is_refused_until_it_is_cut(desk):
     store = desk.load(TEXT)
     overlapping = desk.write(HEADER + "b,c,2,6,cash\nc,a,3,7,card\na,d,4,1,card\n", "next.csv")

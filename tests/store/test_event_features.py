@@ -117,5 +117,11 @@ def test_a_point_in_a_file_with_semicolons_is_in_doubt_behind_another_file(desk,
 
 
 def test_a_category_saved_as_a_float_is_the_same_value(desk):
-    store = desk.load("src,dst,time,type\na,b,1,5411\na,b,2,5411.0\na,b,3,1.5\n")
+    store = desk.load("src,dst,time,type\na,b,1,5411\na,b,2,5411.0\na,b,3,1.5\na,b,4,5411.00\n")
     assert store.manifest.category_values == {"type": ["5411", "1.5"]}
+
+
+def test_nan_in_parquet_is_missing(desk):
+    values = {"amount": [1.5, np.nan, 2], "type": [1, np.nan, 2]}
+    store = desk.load(pa.table({"src": ["a"] * 3, "dst": ["b"] * 3, "time": [1, 2, 3]} | values))
+    assert desk.events(store)[1] == ("a", "b", 2, None, None)

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from distgraph.errors import DistgraphError
 from distgraph.store import shards
 
 ADDRESS = "0x52908400098527886E0F7030069857D2E4169eE7"
@@ -130,10 +131,16 @@ def test_input_order_breaks_ties_in_a_file_read_in_parallel(desk):
     assert store.account_ids(store.index.src) == expected
 
 
-def test_a_decimal_id_meets_the_whole_number(desk):
+def test_a_decimal_id_is_not_silently_split_from_the_whole_number(desk):
     ids = pa.array([Decimal(7), Decimal(80)], pa.decimal128(38, 10))
-    store = desk.load(pa.table({"src": ids, "dst": [80, 7], "time": [1, 2]}))
-    assert desk.events(store) == [("7", "80", 1), ("80", "7", 2)]
+    assert "and '7.0000000000' would be two" in desk.refusal(
+        pa.table({"src": ids, "dst": [7, 9], "time": [1, 2]})
+    )
+    store = desk.load(pa.table({"src": ids, "dst": ids[::-1], "time": [1, 2]}))
+    same = pa.table({"src": ids, "dst": ids, "time": [3, 4]})
+    assert desk.append(store, same).manifest.data.nodes == 2
+    with pytest.raises(DistgraphError, match="would be two accounts"):
+        desk.append(store, "src,dst,time\n80,9,5\n")
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,6 @@ def listed(desk):
     ("text", "columns", "nodes"),
     [
         (f"iban\n{IBAN}\n1002\n", {}, [0, 1]),
-        (f"{IBAN}\n{IBAN}\n", {}, [0, 0]),
         ("Account Id\n1002\n", {}, [1]),
         ("Our client\n1002\n", {"node": ("Our client",)}, [1]),
         ("account score\n1002 0.5\n", {}, [1]),
@@ -32,6 +31,11 @@ def listed(desk):
 )
 def test_a_space_divides_a_list_only_if_that_finds_its_ids(listed, text, columns, nodes):
     assert listed(text, **columns)["src_node"] == nodes
+
+
+def test_words_without_a_known_header_are_not_taken_for_one_id(listed):
+    with pytest.raises(DistgraphError, match="Set node"):
+        listed("1002 0.5\n1003 0.7\n")
 
 
 def test_a_rounded_id_is_not_taken_for_a_stranger(listed):

@@ -111,3 +111,9 @@ def test_the_decimal_mark_of_the_events_leaves_a_parquet_tables_numbers_alone(de
     table = pa.table({"id": ["7"], "balance": [1.125]})
     store = desk.load(EVENTS, decimal=",", **options(desk, table))
     assert store.node_features[0] == pytest.approx(math.log1p(1.125))
+
+
+def test_an_append_can_be_repeated_after_the_table_has_moved_on(desk):
+    store, day = desk.load(EVENTS, **options(desk)), desk.write("src,dst,time\nc,d,4\n", "day.csv")
+    store = desk.append(store, day, **options(desk))
+    assert desk.append(store, day, **options(desk, HEADER + ROWS[0])) == store

@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -27,6 +27,8 @@ def csv_of(*times):
         ([1_700_000_000_000_000_001], "ns", [1_700_000_000_000_000_001]),
         (["1700000000.9", "1700000001"], "s", [1_700_000_000, 1_700_000_001]),
         (["1.7e+09", "1.700000001000000000e+09"], "s", [1_700_000_000, 1_700_000_001]),
+        (["1.7E+09", "1.700000037E+09"], "s", [1_700_000_000, 1_700_000_037]),
+        (["2024-03-01 11:00:00 Australia/Hobart"], "s", [MARCH_1]),
         (["0.0", "529920.0", "-3"], "counter", [-3, 0, 529_920]),
         ([14_665_297, 14_665_854], "counter", [14_665_297, 14_665_854]),
         (["0.25", "0.5", "1e-3", "2"], "counter", [1, 250, 500, 2000]),
@@ -83,7 +85,7 @@ def test_the_hosts_time_zone_changes_nothing(desk, monkeypatch):
         ("20240301", "%Y%m%d", "2024-03-01T00:00:00Z"),
         ("31012024", "%d%m%Y", "2024-01-31T00:00:00Z"),
         ("01312024", "%m%d%Y", "2024-01-31T00:00:00Z"),
-        ("1312024", "counter", "1312024"),
+        ("1312024", "%m%d%Y", "2024-01-31T00:00:00Z"),
         ("2024030112", "%Y%m%d%H", "2024-03-01T12:00:00Z"),
     ],
 )
@@ -117,9 +119,15 @@ def test_an_unreadable_time_names_file_row_and_column(desk, good, bad):
 
 
 def test_a_date_that_stands_for_never_is_refused_until_it_is_left_out(desk):
-    text = csv_of("2004-03-01", "2024-03-01", "9999-12-31")
+    due = (date.today() + timedelta(days) for days in (20, 40))
+    text = csv_of("2004-03-01", date.today(), *due, "9999-12-31")
     assert "dated 9999-12-31" in desk.refusal(text)
-    assert desk.load(text, until="2025-01-01").manifest.data.events == 2
+    assert desk.load(text, until="9000-01-01").manifest.data.events == 4
+
+
+def test_a_date_in_a_float_is_as_doubtful_as_in_text(desk):
+    table = pa.table({"src": ["a"], "dst": ["b"], "time": pa.array([20240302.0], pa.float32())})
+    assert "a date or a counter" in desk.refusal(table)
 
 
 def test_a_blank_time_stops_ingest(desk):
