@@ -30,7 +30,7 @@ _DIGIT_DATES = {
 # As a spreadsheet saves a long number, and as one is saved in full.
 _ROUNDED, _UNROUNDED = r"\d(\.\d{1,6})?E\+(09|1\d)", r"\d\.\d{7,}E\+\d+"
 # Each stands for several zones, and DuckDB would take BST for Bangladesh's.
-_DOUBTFUL_ZONE = r"(?i)[^a-z](ACT|ART|AST|BST|CST|ECT|IST|NST|SST)"
+_DOUBTFUL_ZONE = r"(?i)[^a-z](ACT|ART|AST|BST|CST|ECT|IST|NST|SST)$"
 
 # Numbers that fall between 1979 and 2286 in some unit are Unix times; others are counters.
 _UNIX_SECONDS = (3 * 10**8, 10**10)
@@ -126,7 +126,8 @@ def _refuse_digit_dates(cells: Cells) -> None:
 
 
 def _refuse_doubtful_zones(cells: Cells) -> None:
-    if cells.has(is_doubtful := f"regexp_full_match(time[-4:], '{_DOUBTFUL_ZONE}')"):
+    is_named = "suffix(time, 'T') OR suffix(time, 't')"  # which spares most rows the pattern
+    if cells.has(is_doubtful := f"if({is_named}, regexp_matches(time, '{_DOUBTFUL_ZONE}'), false)"):
         raise _error(cells, is_doubtful, "several zones have that name. Write its UTC offset.")
 
 
