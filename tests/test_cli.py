@@ -123,6 +123,11 @@ def test_a_data_file_keeps_ids_and_names_as_they_are_written(tmp_path):
     data = compose(RunConfig, "train", {"data": "2024"}, str(tmp_path)).data
     assert (data.placeholders, data.features) == (("0x00", "00123"), ("2023.10",))
     assert data.memory_gb == 10
+    (tmp_path / "experiment").mkdir()
+    text = "# @package _global_\ndata: {placeholders: [x], features: 5}"
+    (tmp_path / "experiment/own.yaml").write_text(text)
+    data = compose(RunConfig, "train", {"data": "2024", "experiment": "own"}, str(tmp_path)).data
+    assert (data.placeholders, data.features) == (("x",), ("5",))
 
 
 def test_a_config_file_is_not_passed_over_for_a_built_in_one(tmp_path):

@@ -92,9 +92,7 @@ def compose_files(job: str, options: Mapping[str, Any], config_dir: str | None) 
     finally:
         restore_gh_from_backup(callers)
     if file := own["data"]:
-        written = yaml.load(file.read_bytes(), yaml.BaseLoader) or {}
-        for key in (written.keys() & tree["data"].keys()) - _DATA_NUMBERS:
-            tree["data"][key] = _as_written(tree["data"][key], written[key])
+        _keep_as_written(tree["data"], file)
     return dict(tree)
 
 
@@ -108,11 +106,19 @@ def _own_file(group: str, name: str | None, config_dir: str | None) -> Path | No
     return own
 
 
-def _as_written(value: Any, text: Any) -> Any:
+def _keep_as_written(data: dict[str, Any], file: Path) -> None:
     """YAML makes a number of the id 0x00 or 00123, and of the column 2023.10."""
-    if isinstance(value, list) and isinstance(text, list):
+    parsed: Any = OmegaConf.to_container(OmegaConf.load(file))
+    written = yaml.load(file.read_bytes(), yaml.BaseLoader)
+    for key in (parsed.keys() & data.keys()) - _DATA_NUMBERS:
+        if parsed[key] == data[key]:  # or else another file has the last word
+            data[key] = _as_written(data[key], written[key])
+
+
+def _as_written(value: Any, text: Any) -> Any:
+    if isinstance(value, list):
         return list(map(_as_written, value, text, strict=True))
-    return text if type(value) in (int, float) and "${" not in text else value
+    return text if type(value) in (int, float) else value
 
 
 def choices(group: str, config_dir: str | None = None) -> list[str]:

@@ -55,7 +55,7 @@ def _with_new_events(
         return
     url = folder / f".store-{secrets.token_hex(4)}"
     with forked(store, url):
-        yield ingest(data, url, progress, append=True)
+        yield ingest(data, url, progress, append=True, needs_events=True)
 
 
 def _first_event(trained: Trained, store: Store, config: EvaluateConfig) -> int:

@@ -22,17 +22,25 @@ def ingest(
     store: str | os.PathLike[str],
     progress: Progress = SILENT,
     append: bool = False,
+    needs_events: bool = False,
 ) -> Store:
     """Make the store, or return its generation that was made from the same input and options.
 
-    With `append`, add the files that it lacks, and return its latest generation.
+    With `append`, add the files that it lacks, and return its latest generation. Input without
+    events then adds nothing, unless the caller `needs_events`.
     """
     root = Location.of(store)
     origin = Origin.find(data, root, progress)
     with root.explaining_failure("write the store"), sole_writer(root) as folder:
         finished = None
         while finished is None:
-            finished = _try_once(origin, store, folder, append, progress)
+            try:
+                finished = _try_once(origin, store, folder, append, progress)
+            except NoEvents as reason:
+                if needs_events or not (append and latest_manifest(root)):
+                    raise
+                progress.say(f"Warning: nothing was appended. {reason}")
+                finished = Store.open(store)
     progress.say(describe_store(finished))
     return finished
 
@@ -53,8 +61,10 @@ def _try_once(
         parent = Store.open(url, generation)
         parent.check()
         if not origin.files:
+            if given.files and not held:
+                raise NoEvents(f"{given.files[0]}: no events, since it is empty.")
             # In daily use the table moves on, and has no say until there are new accounts.
-            if not append or (held and parent.generation == 1):
+            if not append or parent.generation == 1:
                 origin.require_same_node_table(parent.manifest)
             if append:
                 tidy(root, latest)
@@ -65,13 +75,7 @@ def _try_once(
     task = f"{latest and latest.fingerprint} {latest and latest.generation} {origin.signature}"
     with open_workspace(folder, task, origin.data.memory_gb, progress) as workspace:
         builder = Builder(workspace, origin, parent, progress)
-        try:
-            manifest = builder.build()
-        except NoEvents as reason:
-            if parent is None:
-                raise
-            progress.say(f"Warning: nothing was appended. {reason}")
-            return parent
+        manifest = builder.build()
         is_published = publish(builder.draft, manifest, root, progress)
     finished = Store.open(url, manifest.generation)
     tidy(root, Store.open(url).manifest)

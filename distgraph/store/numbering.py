@@ -80,12 +80,14 @@ def number_nodes(
 def _refuse_twins(parts: list[Path], first_node: int, database: Database) -> None:
     """A DECIMAL column spells 7 as 7.00. Stores hold ids like that, so it cannot be respelt."""
     nodes = read_parquet(*parts)
+    whole = f"array_to_string([{plain_category('part')} FOR part IN split(account_id, '/')], '/')"
     twins = database.rows(
         f"""SELECT bare.account_id, padded.account_id FROM {nodes} bare JOIN (
-            SELECT *, {plain_category("account_id")} AS whole FROM {nodes}
-            WHERE contains(account_id, '.00') AND whole != account_id
+            SELECT *, {whole} AS whole FROM {nodes}
+            WHERE contains(account_id, '.00')
         ) padded ON bare.account_id = whole AND bare.side = padded.side
-        WHERE greatest(bare.node, padded.node) >= {first_node} LIMIT 1"""
+        WHERE bare.node != padded.node AND greatest(bare.node, padded.node) >= {first_node}
+        LIMIT 1"""
     )
     if twins:
         raise DistgraphError(

@@ -86,10 +86,13 @@ class Origin:
                 else:
                     unknown.append((file, file.fs.size(file.path)))
 
-        if manifest or any(size != 0 for _, size in unknown):
-            for file in (file for file, size in unknown if size == 0):
+        # An empty CSV is a quiet day, but an empty Parquet file is a write that failed.
+        empty = [one for one, size in unknown if size == 0 and not one.path.endswith(".parquet")]
+        if manifest or len(empty) < len(unknown):
+            for file in empty:
+                self._require_new_name(file, records)
                 progress.say(f"Left out {file}, which is empty")
-            unknown = [(file, size) for file, size in unknown if size != 0]
+            unknown = [(file, size) for file, size in unknown if size != 0 or file not in empty]
 
         # Only a file that shares its size with another, or tells none, can be a copy of it.
         sizes = Counter([*(size for _, size in unknown), *(record.size for record in records)])

@@ -27,6 +27,7 @@ _BAD_TIME, _BAD_NUMBER = "with an unreadable time", "with an unreadable number"
 _UNREADABLE = _BAD_ID, _BAD_TIME, _BAD_NUMBER
 _RAGGED = "with the wrong number of columns"
 SKIP_REASONS = (*_UNLINKED, *_UNREADABLE, _RAGGED)
+_MOST_QUIET_ROWS = 1000  # with more and no event, a feed has lost a column
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,8 @@ def _no_events(cells: Cells, fates: dict[str, int], scale: TimeScale) -> Distgra
         fault = "its rows have the wrong number of columns. Check data.separator"
     elif fates.keys() & _UNLINKED:
         fault = "every row lacks a sender or a recipient. Check data.src and data.dst"
-    kind = DistgraphError if fates.keys() & {OUTSIDE, _RAGGED} else NoEvents
+    is_quiet = sum(fates.values()) <= _MOST_QUIET_ROWS and not fates.keys() & {OUTSIDE, _RAGGED}
+    kind = NoEvents if is_quiet else DistgraphError
     return kind(f"{cells.table.name}: no events, since {fault}.")
 
 

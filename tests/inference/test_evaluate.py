@@ -58,3 +58,10 @@ def test_new_events_leave_nothing_in_the_machines_cache(copy_of, tmp_path):
     before = set(cache_folder("").glob("tail-*"))
     run.evaluate(file_of(tmp_path, few, **columns(few)), out=tmp_path / "out")
     assert set(cache_folder("").glob("tail-*")) == before
+
+
+@pytest.mark.parametrize("text", ["", "src,dst,time,amount,type\n"])
+def test_a_file_without_events_is_not_scored_by_the_stored_ones(copy_of, tmp_path, text):
+    (tmp_path / "day.csv").write_text(text)
+    with pytest.raises(distgraph.DistgraphError, match="no events"):
+        copy_of("nef_tgn").evaluate(tmp_path / "day.csv", out=tmp_path / "out")

@@ -216,10 +216,26 @@ def test_a_day_that_is_sent_again_with_one_change_is_refused(desk, change):
 def test_a_day_without_events_adds_nothing_and_blocks_no_later_one(desk, quiet):
     store, folder = desk.load(TEXT), desk.write(quiet, "days/1.csv").parent
     assert desk.append(store, folder) == store
-    assert "nothing was appended" in desk.said or "1.csv, which is empty" in desk.said
+    assert "nothing was appended" in desk.said
+    assert not (Path(store.url) / "unfinished-ingest").exists()
     desk.write(HEADER + "a,b,6,1,cash\n", "days/2.csv")
     assert desk.append(store, folder).index.time.tolist() == [1, 2, 3, 6]
     assert "payments.csv" in desk.refusal(quiet)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "said"),
+    [
+        ("day.csv", HEADER + ",b,5,1,cash\n" * 1001, "lacks a sender"),
+        ("day.parquet", "", "the file is empty"),
+        ("payments.csv", "", "has changed"),
+    ],
+    ids=["lost column", "failed write", "truncated"],
+)
+def test_a_broken_feed_is_no_quiet_day(desk, name, content, said):
+    store = desk.load(TEXT)
+    with pytest.raises(DistgraphError, match=said):
+        desk.append(store, content, name)
 
 
 def test_an_export_that_overlaps_the_store_is_refused_until_it_is_cut(desk):

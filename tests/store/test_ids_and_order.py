@@ -136,6 +136,8 @@ def test_a_decimal_id_is_not_silently_split_from_the_whole_number(desk):
     assert "and '7.0000000000' would be two" in desk.refusal(
         pa.table({"src": ids, "dst": [7, 9], "time": [1, 2]})
     )
+    spanning = pa.table({"bank": ["x", "x"], "a": ids, "b": [7, 9], "time": [1, 2]})
+    assert "'x/7' and" in desk.refusal(spanning, src="bank,a", dst="bank,b")
     store = desk.load(pa.table({"src": ids, "dst": ids[::-1], "time": [1, 2]}))
     same = pa.table({"src": ids, "dst": ids, "time": [3, 4]})
     assert desk.append(store, same).manifest.data.nodes == 2
