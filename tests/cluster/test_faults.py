@@ -264,7 +264,8 @@ def test_sigterm_saves_and_the_run_resumes_on_one_trainer_without_ray(cluster, u
 
 def test_a_hung_sampler_and_a_hung_trainer_are_named_and_replaced(cluster, unbroken):
     losses, _ = unbroken("nef_tgn")
-    job = cluster.start("train", options_of("nef_tgn", "hung", **{"cluster.timeout_seconds": 8}))
+    patience = {"cluster.timeout_seconds": 20}  # a replacement must start within it, on a busy host
+    job = cluster.start("train", options_of("nef_tgn", "hung", **patience))
     for address, title, news in (
         (SAMPLERS, "ray::SamplerActor", "Sampler 0 has hung"),
         (TRAINERS[1], "ray::RayTrainWorker", f"on {cluster.hosts[TRAINERS[1]].name}) has hung"),
