@@ -117,7 +117,9 @@ def _kept_columns(features: list[Feature], names: list[str]) -> dict[str, str]:
             feature = by_name.get(name[:cut]) or by_name.get(plain(name[:cut]))
             if feature and feature.is_category == (cut < len(name)):
                 value = name[cut + 1 :]
-                columns[name] = _one_hot(feature, value) if value else _scaled(feature)
+                columns[name] = (
+                    _one_hot(feature, value) if feature.is_category else _scaled(feature)
+                )
                 break
     return columns
 

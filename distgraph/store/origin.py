@@ -13,7 +13,7 @@ from distgraph.store.inputs import find_files, first_change, sha256_of, stamp_of
 from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord, Manifest, Source
 from distgraph.store.options import DataOptions
-from distgraph.store.partitions import partition_values
+from distgraph.store.partitions import partition_of
 from distgraph.store.pruning import prune
 from distgraph.store.tgb_set import find_tgb_files
 
@@ -178,5 +178,4 @@ class Origin:
 
 
 def _content(name: str, sha256: str) -> str:
-    """A partition's folders stand for columns, so equal bytes in another one are other rows."""
-    return f"{sha256} {sorted(partition_values(name).items())}"
+    return f"{sha256} {partition_of(name)}"

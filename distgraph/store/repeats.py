@@ -10,7 +10,7 @@ from distgraph.store.appending import Events
 from distgraph.store.cells import ROW_BITS
 from distgraph.store.location import Location
 from distgraph.store.mapped_files import blocks
-from distgraph.store.partitions import partition_values
+from distgraph.store.partitions import partition_of
 from distgraph.store.reading import Reading
 from distgraph.store.sql import Database, literals
 from distgraph.store.store import Store
@@ -52,8 +52,7 @@ def guard_against_repeats(parent: Store, added: Events, progress: Progress) -> N
 def guard_against_overlapping_files(database: Database, reading: Reading) -> None:
     """Of two such files, one has its last event in the other, so no other pairs are compared."""
     names = [record.name for record in reading.inputs]
-    # A partition's folders stand for columns, so equal rows in another one are other events.
-    partitions = [str(sorted(partition_values(name).items())) for name in names]
+    partitions = list(map(partition_of, names))
     if len({*partitions}) == len(names):
         return
     cells = (feature.cell for feature in reading.features)
