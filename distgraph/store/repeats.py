@@ -1,5 +1,6 @@
 """Refuses exports that overlap. Two payments can be equal, but not all those of a period."""
 
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,34 @@ from distgraph.store.store import Store
 
 _FEW_EVENTS = 100
 _FEWEST_RESENT, _RESENT_SHARE = 20, 0.9
+_LAST_EVENTS = 4  # sought in other files: a later export may have corrected some
+
+# Files that were dealt from one stream of often equal events share most of them too. But only
+# an overlap has each as many times in both, which `alike` counts.
+_OVERLAPS = """
+    WITH counts AS (
+        SELECT file, time, key, count(*) AS times FROM keyed
+        WHERE file IN (SELECT unnest([own, other]) FROM suspects) GROUP BY ALL
+    ), instants AS (
+        SELECT own, other, time, sum(times) AS recurring, sum(if(times = theirs, times, 0)) AS alike
+        FROM (SELECT file AS own, time, key, times FROM counts)
+        JOIN (SELECT file AS other, key, times AS theirs FROM counts) USING (key)
+        SEMI JOIN suspects USING (own, other) GROUP BY ALL
+    ), shared AS (
+        SELECT own, other, sum(recurring) AS recurring, min(time) AS first, max(time) AS last,
+            sum(alike) AS alike,
+            greatest(0, sum(alike) - arg_min(alike, time) - arg_max(alike, time)) AS alike_inside
+        FROM instants GROUP BY ALL
+    ), periods AS (
+        SELECT shared.*, count(*) AS since, count_if(time BETWEEN first AND last) AS within,
+            count_if(time > first AND time < last) AS inside
+        FROM shared JOIN spans ON spans.file = other
+        JOIN keyed ON keyed.file = own AND time >= spans.since GROUP BY ALL)
+    SELECT own, other, recurring, first, last, recurring = greatest(ours.events, theirs.events),
+        recurring = periods.since AND alike_inside = inside,
+        [[alike, within], [alike_inside, inside]]
+    FROM periods JOIN spans ours ON ours.file = own JOIN spans theirs ON theirs.file = other
+    ORDER BY own, other"""
 
 
 class _Found(NamedTuple):
@@ -33,10 +62,10 @@ def guard_against_repeats(parent: Store, added: Events, progress: Progress) -> N
         return
     resent = _among(added, stored).events
     covers_period, adds_nothing = count == len(stored["time"]), resent == len(added["time"])
-    # A day that is sent again may have a row corrected, or come with a late event.
-    nearly_all = count >= _FEWEST_RESENT and any(
-        found >= _RESENT_SHARE * len(events["time"][_between(events["time"], first, last)])
-        for found, events in ((count, stored), (resent, added))
+    nearly_all = any(
+        _is_mostly_among(events, others, first + margin, last - margin)
+        for events, others in ((stored, added), (added, stored))
+        for margin in (0, 1)
     )
     is_chance = _is_chance(count, first == last, covers_period and adds_nothing)
     if (covers_period or adds_nothing or nearly_all) and not is_chance:
@@ -50,7 +79,7 @@ def guard_against_repeats(parent: Store, added: Events, progress: Progress) -> N
 
 
 def guard_against_overlapping_files(database: Database, reading: Reading) -> None:
-    """Of two such files, one has its last event in the other, so no other pairs are compared."""
+    """Of two such files, one has its last events in the other, so no other pairs are compared."""
     names = [record.name for record in reading.inputs]
     partitions = list(map(partition_of, names))
     if len({*partitions}) == len(names):
@@ -60,27 +89,17 @@ def guard_against_overlapping_files(database: Database, reading: Reading) -> Non
     database.db.execute(
         f"""CREATE TEMP VIEW keyed AS
             SELECT position >> {ROW_BITS} AS file, time, hash({columns}) AS key FROM added;
-        CREATE TEMP TABLE spans AS SELECT file, min(time) AS since, arg_max(key, time) AS key,
-            count(*) AS events FROM keyed GROUP BY file;
-        CREATE TEMP TABLE suspects AS SELECT DISTINCT spans.file AS own, keyed.file AS other
-            FROM spans JOIN keyed USING (key) WHERE own != other"""
+        CREATE TEMP TABLE spans AS SELECT file, min(time) AS since, count(*) AS events,
+            arg_max(key, time, {_LAST_EVENTS}) AS keys FROM keyed GROUP BY file;
+        CREATE TEMP TABLE suspects AS SELECT DISTINCT own, file AS other
+            FROM (SELECT file AS own, unnest(keys) AS key FROM spans)
+            JOIN keyed USING (key) WHERE own != other"""
     )
     if not database.rows("FROM suspects LIMIT 1"):
         return
-    overlaps = database.rows(
-        """WITH shared AS (
-            SELECT own, other, count(*) AS recurring, min(time) AS first, max(time) AS last
-            FROM (SELECT file AS own, time, key FROM keyed) JOIN (
-                SELECT DISTINCT file AS other, key FROM keyed
-                WHERE file IN (SELECT other FROM suspects)
-            ) USING (key) SEMI JOIN suspects USING (own, other) GROUP BY ALL HAVING recurring > 1)
-        SELECT own, other, recurring, first, last, recurring = greatest(ours.events, theirs.events)
-        FROM shared JOIN spans ours ON ours.file = own JOIN spans theirs ON theirs.file = other
-        JOIN keyed ON keyed.file = own AND time >= theirs.since
-        GROUP BY ALL HAVING count(*) = recurring ORDER BY ALL"""
-    )
-    for own, other, count, first, last, is_copy in overlaps:
-        if not _is_chance(count, first == last, is_copy):
+    for own, other, count, first, last, is_copy, covers_period, shares in database.rows(_OVERLAPS):
+        is_resent = covers_period or any(starmap(_is_nearly_all, shares))
+        if is_resent and not _is_chance(count, first == last, is_copy):
             raise DistgraphError(
                 f"{names[other]} repeats {count:,} events of {names[own]}, from "
                 f"{reading.scale.format(first)} to {reading.scale.format(last)}, which would count "
@@ -92,6 +111,20 @@ def guard_against_overlapping_files(database: Database, reading: Reading) -> Non
 def _is_chance(recurring: int, in_one_instant: bool, is_copy: bool) -> bool:
     """A stream may be cut inside an instant that holds a few equal events."""
     return recurring == 1 or (in_one_instant and recurring < _FEW_EVENTS and not is_copy)
+
+
+def _is_nearly_all(found: int, events: int) -> bool:
+    """A period that is sent again may have a row corrected, or come with a late event.
+
+    It is also tried without its first and last instants, inside which an export may be cut.
+    """
+    return found >= max(_FEWEST_RESENT, _RESENT_SHARE * events)
+
+
+def _is_mostly_among(events: Events, others: Events, first: int, last: int) -> bool:
+    period = _between(events["time"], first, last)
+    within = {name: column[period] for name, column in events.items()}
+    return _is_nearly_all(_among(within, others).events, len(within["time"]))
 
 
 def _among(events: Events, others: Events) -> _Found:
