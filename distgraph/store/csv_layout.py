@@ -14,7 +14,7 @@ from distgraph.store.text import MAX_LINE_BYTES, decoded, without_padding
 
 _HEAD_LINES = 50
 _SNIFFED_CHARACTERS = 10_000  # of each line: the sniffer is slow on very wide ones
-_FEWEST_COLUMNS = 3  # sender, recipient and time
+_EVENT_COLUMNS = 3  # sender, recipient and time. A node table may have two
 
 LONG_ROW = f"the row is over {MAX_LINE_BYTES:,} bytes. Drop its longest column."
 
@@ -111,7 +111,8 @@ def _title_lines(head: list[list[str]], given: int | None) -> int:
         return min(filled, default=0)
     width = median_low(map(len, filled.values()))
     for number, row in filled.items():
-        if len(row) == width and sum(map(bool, row)) >= _FEWEST_COLUMNS:
+        fewest = _EVENT_COLUMNS if _COMMENT.match(row[0]) or width != 2 else width
+        if len(row) == width and sum(map(bool, row)) >= fewest:
             if _is_header(row):
                 return number
             break

@@ -2,8 +2,11 @@
 
 import errno
 import hashlib
+import io
+import lzma
 import re
 import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
@@ -11,6 +14,9 @@ from pathlib import Path, PurePosixPath
 from distgraph.errors import DistgraphError
 from distgraph.store.location import Location
 from distgraph.store.manifest import GENERATIONS, MANIFEST, InputRecord
+from distgraph.store.text import decoded
+
+_MOST_BLANK_BYTES = 300  # gzip also keeps the file's name
 
 
 def find_files(url: str, store: Location, option: str = "data.path") -> list[Location]:
@@ -37,6 +43,19 @@ def find_files(url: str, store: Location, option: str = "data.path") -> list[Loc
         remedy = " To train on it, set store in place of data.path." * (option == "data.path")
         raise DistgraphError(f"{given} is a store, and {option} takes input files.{remedy}")
     return [Location(fs, path) for path in sorted(paths, key=lambda p: (natural_order(p), p))]
+
+
+def is_blank_csv(file: Location, size: int | None) -> bool:
+    """That is a quiet day, but an empty Parquet file or a cut archive is a write that failed."""
+    if size is None or size > _MOST_BLANK_BYTES or file.path.endswith(".parquet"):
+        return False
+    with file.explaining_failure("read it"):
+        content = file.fs.cat_file(file.path)
+    try:
+        text = decoded(io.BytesIO(content), file.path, "utf-8-sig").read(_MOST_BLANK_BYTES)
+    except OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError:
+        return False  # its reader will say what is wrong
+    return len(text) < _MOST_BLANK_BYTES and not text.strip()
 
 
 def natural_order(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
 from distgraph.store.downloads import downloaded
-from distgraph.store.inputs import find_files, first_change, sha256_of, stamp_of
+from distgraph.store.inputs import find_files, first_change, is_blank_csv, sha256_of, stamp_of
 from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord, Manifest, Source
 from distgraph.store.options import DataOptions
@@ -86,13 +86,12 @@ class Origin:
                 else:
                     unknown.append((file, file.fs.size(file.path)))
 
-        # An empty CSV is a quiet day, but an empty Parquet file is a write that failed.
-        empty = [one for one, size in unknown if size == 0 and not one.path.endswith(".parquet")]
+        empty = {str(file): file for file, size in unknown if is_blank_csv(file, size)}
         if manifest or len(empty) < len(unknown):
-            for file in empty:
+            for file in empty.values():
                 self._require_new_name(file, records)
                 progress.say(f"Left out {file}, which is empty")
-            unknown = [(file, size) for file, size in unknown if size != 0 or file not in empty]
+            unknown = [(file, size) for file, size in unknown if str(file) not in empty]
 
         # Only a file that shares its size with another, or tells none, can be a copy of it.
         sizes = Counter([*(size for _, size in unknown), *(record.size for record in records)])
@@ -137,7 +136,8 @@ class Origin:
             difference = self._option_difference(source, inherits)
             # A glob over files that were cut differently must not block every later append.
             if difference and (not append or (len(sources) == 1 and not self.files)):
-                raise mismatch(self.store, f"it was made {difference}")
+                remedy = "To use its files again, give the options that they were read with"
+                raise mismatch(self.store, f"it was made {difference}", remedy)
             if difference:
                 progress.say(f"Warning: {source.inputs[0].name} stays as it was read, {difference}")
 

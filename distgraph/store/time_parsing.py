@@ -141,7 +141,20 @@ def _unit_of_numbers(cells: Cells, low: float, high: float) -> str:
             f"other rows look like Unix times in {earliest}. Use one unit throughout, "
             "or set data.time_format.",
         )
+    if earliest != latest and 0 <= low <= high / 1000:
+        _refuse_elapsed(cells, low, latest)
     return latest
+
+
+def _refuse_elapsed(cells: Cells, low: float, unit: str) -> None:
+    """Milliseconds since a log's start reach the size of Unix seconds within four days."""
+    value = "try_cast(time AS DOUBLE)"
+    # Above the lowest, which may stand for a missing time.
+    is_early = f"{value} > {low} AND {value} < {_UNIX_SECONDS[0] * TICKS_PER_SECOND[unit]}"
+    (share,) = cells.database.row(f"SELECT avg(({is_early})::INT) FROM linked")
+    if share >= 0.01:
+        settings = f"data.time_format=counter or data.time_format={unit}"
+        raise _error(cells, is_early, f"that could be time elapsed or a Unix time. Set {settings}.")
 
 
 def unit_by_size(value: float) -> str:

@@ -196,6 +196,36 @@ def test_exports_that_overlap_each_other_are_refused(desk, first, second, repeat
         assert desk.ingest(desk.folder / "in").index.time.tolist() == sorted(first + second)
 
 
+def payments(numbers, per_instant):
+    return HEADER + "".join(f"a,b,{number // per_instant},{number},cash\n" for number in numbers)
+
+
+@pytest.mark.parametrize(
+    ("per_instant", "first", "second", "corrected"),
+    [
+        (1, range(100), range(50, 150), 70),
+        (1, range(100), range(50, 150), 99),
+        (200, range(400), range(200, 600), 300),  # dates, and both files have the second
+        (40, range(100), range(20, 150), None),  # both are cut inside a date
+    ],
+)
+def test_an_inexact_overlap_is_refused(desk, per_instant, first, second, corrected):
+    store = desk.ingest(desk.write(payments(first, per_instant), "in/a.csv"))
+    later = payments(second, per_instant).replace(f",{corrected},cash", ",0.5,cash")
+    with pytest.raises(DistgraphError, match=r"repeats \d+ events"):
+        desk.append(store, desk.write(later, "in/b.csv"))
+    with pytest.raises(DistgraphError, match=r"csv repeats \d+ events of .*csv"):
+        desk.ingest(desk.folder / "in")
+
+
+def test_files_dealt_from_a_stream_of_often_equal_events_do_not_overlap(desk):
+    random = np.random.default_rng(0)
+    rows = [f"a,b{random.integers(20)},{number // 200},1,cash\n" for number in range(2000)]
+    desk.write(HEADER + "".join(rows[::2]), "in/a.csv")
+    desk.write(HEADER + "".join(rows[1::2]), "in/b.csv")
+    assert desk.ingest(desk.folder / "in").index.event_count == 2000
+
+
 def test_equal_rows_in_two_partitions_are_other_events(desk):
     for kind in "AB":
         desk.write(TEXT, f"lake/kind={kind}/part.csv")
@@ -212,15 +242,22 @@ def test_a_day_that_is_sent_again_with_one_change_is_refused(desk, change):
         desk.append(store, day.replace(*change))
 
 
-@pytest.mark.parametrize("quiet", ["", HEADER, HEADER + "a,,5,1,cash\n"])
-def test_a_day_without_events_adds_nothing_and_blocks_no_later_one(desk, quiet):
-    store, folder = desk.load(TEXT), desk.write(quiet, "days/1.csv").parent
+@pytest.mark.parametrize(
+    ("quiet", "suffix"),
+    [
+        *((text, "csv") for text in ("", "\ufeff\r\n", HEADER, HEADER + "a,,5,1,cash\n")),
+        (gzip.compress(b"", mtime=0), "csv.gz"),
+    ],
+)
+def test_a_day_without_events_adds_nothing_and_blocks_no_later_one(desk, quiet, suffix):
+    store, folder = desk.load(TEXT), desk.write(quiet, f"days/1.{suffix}").parent
     assert desk.append(store, folder) == store
     assert "nothing was appended" in desk.said
     assert not (Path(store.url) / "unfinished-ingest").exists()
     desk.write(HEADER + "a,b,6,1,cash\n", "days/2.csv")
     assert desk.append(store, folder).index.time.tolist() == [1, 2, 3, 6]
-    assert "payments.csv" in desk.refusal(quiet)
+    with pytest.raises(DistgraphError, match=r"1\.csv"):
+        desk.ingest(folder / f"1.{suffix}")
 
 
 @pytest.mark.parametrize(
@@ -228,9 +265,10 @@ def test_a_day_without_events_adds_nothing_and_blocks_no_later_one(desk, quiet):
     [
         ("day.csv", HEADER + ",b,5,1,cash\n" * 1001, "lacks a sender"),
         ("day.parquet", "", "the file is empty"),
+        ("day.csv.gz", gzip.compress(TEXT.encode())[:12], "day.csv.gz"),
         ("payments.csv", "", "has changed"),
     ],
-    ids=["lost column", "failed write", "truncated"],
+    ids=["lost column", "failed write", "cut archive", "truncated"],
 )
 def test_a_broken_feed_is_no_quiet_day(desk, name, content, said):
     store = desk.load(TEXT)

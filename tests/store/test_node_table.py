@@ -29,6 +29,13 @@ def test_features_join_by_id_and_an_absent_account_is_counted(desk):
     assert "1 of 4 accounts are absent" in desk.said
 
 
+@pytest.mark.parametrize("title", ["Balances\n\n", "Balances,\n", "# saved on Monday, at noon\n"])
+def test_a_title_above_two_columns_changes_nothing(desk, title):
+    table = "account,balance\n7,1\nc,2\nd,3\n"
+    plain, titled = (desk.load(EVENTS, **options(desk, top + table)) for top in ("", title))
+    assert titled.manifest.fingerprint == plain.manifest.fingerprint
+
+
 def test_accounts_first_seen_after_training_change_no_scaler_or_input(desk, monkeypatch):
     monkeypatch.setattr(node_table, "MAX_NODE_CATEGORY_VALUES", 3)
     fitted = []

@@ -125,6 +125,19 @@ def test_a_date_that_stands_for_never_is_refused_until_it_is_left_out(desk):
     assert desk.load(text, until="9000-01-01").manifest.data.events == 4
 
 
+@pytest.mark.parametrize(("days", "ticks"), [(10, 10**3), (100, 10**3), (30, 10**9)])
+def test_elapsed_time_is_not_taken_for_dates_from_1970(desk, days, ticks):
+    times = [at * days * DAY * ticks // 200 for at in range(200)]
+    assert "time elapsed or a Unix time. Set data.time_format=counter" in desk.refusal(
+        csv_of(*times)
+    )
+    assert desk.load(csv_of(*times), time_format="counter").index.time.tolist() == times
+
+
+def test_zeros_for_missing_times_leave_the_rest_unix_times(desk):
+    assert desk.load(csv_of(0, 0, MARCH_1)).manifest.time.unit == "s"
+
+
 def test_a_date_in_a_float_is_as_doubtful_as_in_text(desk):
     table = pa.table({"src": ["a"], "dst": ["b"], "time": pa.array([20240302.0], pa.float32())})
     assert "a date or a counter" in desk.refusal(table)
