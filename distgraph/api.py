@@ -23,7 +23,7 @@ from distgraph.cluster.ray_job import inside_ray_job, lasting_path, readable_pat
 from distgraph.cluster.tuning import quick_imports, tune_torch
 from distgraph.config.bench import ON_ANY_CLUSTER, BenchConfig
 from distgraph.config.compose import compose, validate
-from distgraph.config.ignored import refuse_ignored
+from distgraph.config.ignored import idle_model_options, refuse_ignored
 from distgraph.config.ingest import IngestConfig
 from distgraph.config.report import ReportConfig
 from distgraph.config.run import ClusterOptions, RunConfig, new_run_name
@@ -85,8 +85,9 @@ def train(
         (varied, compose(RunConfig, "train", given | varied, config_dir))
         for varied in variations(given, multirun, config_dir)
     ]
-    refuse_ignored(given | runs[0][0], [config for _, config in runs])
-    first, inputs = runs[0][1], [config.data for _, config in runs]
+    chosen, configs = given | runs[0][0], [config for _, config in runs]
+    refuse_ignored(chosen, configs)
+    first, inputs = configs[0], [config.data for config in configs]
     if (tables or any(data.query for data in inputs)) and inputs.count(first.data) < len(inputs):
         raise DistgraphError(
             "The runs of a sweep share one query or table, and so its data options. Train them "
@@ -94,12 +95,14 @@ def train(
         )
     with ExitStack() as stack:
         with quick_imports():
-            stack.enter_context(_early_start([config.cluster for _, config in runs]))
+            stack.enter_context(_early_start([config.cluster for config in configs]))
             from distgraph.jobs.sweep import sweep
             from distgraph.jobs.train import train as run
             from distgraph.store.spooling import spooled
 
         progress = stack.enter_context(_progress(quiet))
+        for warning in idle_model_options(chosen, configs):
+            progress.say(warning)
         data = stack.enter_context(spooled(first.data, tables, first.store or first.out, progress))
         if data != first.data:
             runs = [(varied, config.model_copy(update={"data": data})) for varied, config in runs]
