@@ -168,17 +168,22 @@ class RunFolder:
 
     def begin(self, config: RunConfig, store: Store) -> None:
         """Record what the run is, after checking that any checkpoint here belongs to it."""
-        if self.has(ORIGIN) and self._has_progress():
+        if resumes := self.has(ORIGIN) and self._has_progress():
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
         self.remove(VERSIONS)  # a killed run's shards may be of another number of trainers
         origin = {
             "format_version": FORMAT_VERSION,
             "store_fingerprint": store.manifest.fingerprint,
             "store_generation": store.generation,
+            "wide_scales": not resumes or self.has_wide_scales(),
         }
         self.write_json(ORIGIN, origin)
         text = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
         self.write(CONFIG, without_credentials(text))
+
+    def has_wide_scales(self) -> bool:
+        """A run that 0.1.0 began must go on with the scales that its weights were trained under."""
+        return bool(self.read_mapping(ORIGIN).get("wide_scales"))
 
     def _has_progress(self) -> bool:
         seeds = (own for own in self.subfolders() if own.is_seed)

@@ -11,8 +11,9 @@ import numpy as np
 from distgraph.config.run import ProtocolOptions, RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
-from distgraph.evaluation.programme import Exam, Programme, Round, most_pairs, scales_of
+from distgraph.evaluation.programme import Exam, Programme, Round, most_pairs
 from distgraph.evaluation.rank_boards import LossBoard, SourceRankBoard
+from distgraph.evaluation.snapshot_scales import snapshot_scales
 from distgraph.evaluation.snapshot_splits import (
     DROPPED,
     TEST,
@@ -23,7 +24,6 @@ from distgraph.evaluation.snapshot_splits import (
 )
 from distgraph.sampling.candidates import CandidateSource
 from distgraph.sampling.course import ALL, Course, Pass, Stream
-from distgraph.sampling.scales import VALUES_PER_CATEGORY, Scales
 from distgraph.sampling.snapshot_candidates import Labels, SnapshotEdges, SnapshotRanking
 from distgraph.sampling.snapshots import snapshot_steps
 from distgraph.sampling.steps import Steps
@@ -33,18 +33,16 @@ from distgraph.store.store import Store
 _ROLES = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
 _MESSAGES = {"validation": "train", "test": "known"}  # the stream that each split is scored from
 _RANKED_PAIRS_PER_STEP = 1 << 16
-# Ages are coded from this share of a snapshot's length, up to this many lengths.
-_SHORTEST_AGE, _LONGEST_AGE = 1 / 64, 128
 
 
-def live(store: Store, config: RunConfig) -> Programme:
+def live(store: Store, config: RunConfig, wide_scales: bool) -> Programme:
     splits = split_snapshots(store, config)
     ranking = _ranking(store.index, config, splits)
     streams = _streams(store.index.time, config, splits, ranking)
     course = Course(
         store,
         config.model,
-        _scales(store, config, splits),
+        snapshot_scales(store, config, splits, wide_scales),
         config.seed,
         most_pairs(config),
         streams,
@@ -179,22 +177,3 @@ def _source_count(index: TemporalIndex, labels: Labels, first: int, end: int) ->
     own = labels.roles[first:end] == labels.role
     ends = (index.src, index.dst) if labels.ways & RECEIVED else (index.src,)
     return len(np.unique([column[first:end][own] for column in ends]))
-
-
-def _scales(store: Store, config: RunConfig, splits: SnapshotSplits) -> Scales:
-    """Fit on the first snapshot, the only one that no score is about."""
-    index, tick = store.index, store.manifest.time.seconds_per_tick
-    scales = scales_of(store, index, int(splits.spans[0, 1]))
-    length = int(splits.starts[1] - splits.starts[0]) * tick
-    longest = length * _LONGEST_AGE
-    if config.model.roland.raw_edges:  # the reference scales time by the whole data set
-        longest = int(index.time[-1] - index.time[0]) * tick
-    # Codes go by first appearance, so values that come later can be given their columns now.
-    vocabularies = [list(range(VALUES_PER_CATEGORY)) for _ in scales.vocabularies]
-    return scales.model_copy(
-        update={
-            "vocabularies": vocabularies,
-            "shortest_age": length * _SHORTEST_AGE,
-            "longest_age": longest,
-        }
-    )

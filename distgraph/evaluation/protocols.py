@@ -14,9 +14,9 @@ from distgraph.store.store import Store
 _PROTOCOLS = {"holdout": holdout, "paper": paper, "dyglib": dyglib, "tgb": tgb}
 
 
-def draw_up(store: Store, config: RunConfig) -> Programme:
+def draw_up(store: Store, config: RunConfig, wide_scales: bool = True) -> Programme:
     if config.protocol.by_snapshot:
-        return live(store, config)
+        return live(store, config, wide_scales)
     cuts = tgb_cuts if config.protocol.name == "tgb" else split_cuts
     draft = Draft(store, config, cuts(store, config.protocol))
     return _PROTOCOLS[config.protocol.name](draft)

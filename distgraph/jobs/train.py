@@ -71,7 +71,7 @@ def _train_each_seed(
 
 
 def _train_once(store: Store, config: RunConfig, folder: RunFolder, progress: Progress) -> Metrics:
-    programme = draw_up(store, config)
+    programme = draw_up(store, config, folder.has_wide_scales())
     sizes = programme.facts["protocol"]
     progress.say(
         f"Protocol {sizes['name']}: {sizes['train']:,} events to train on, "

@@ -1,6 +1,7 @@
 """Scalers, vocabularies and time scales, fitted on training events alone."""
 
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 from numba import njit
@@ -44,6 +45,14 @@ class Scales(BaseModel, frozen=True):
     @property
     def node_width(self) -> int:
         return len(self.node_features.mean)
+
+    def with_node_columns(self, count: int) -> Self:
+        """Take all the store's columns. Those that were not fitted stay unscaled."""
+        mean, deviation = np.zeros(count), np.ones(count)
+        mean[self.node_columns] = self.node_features.mean
+        deviation[self.node_columns] = self.node_features.deviation
+        scaler = Scaler(mean=mean.tolist(), deviation=deviation.tolist())
+        return self.model_copy(update={"node_features": scaler, "node_columns": [*range(count)]})
 
 
 def fit_scales(

@@ -55,7 +55,7 @@ def cut_snapshots(
             last = min(event + int(snapshot.removesuffix("events")), len(time)) - 1
             start, end, number = int(time[event]), int(time[last]) + 1, len(found)
         else:
-            start, end, number = _period(snapshot, int(time[event]), scale)
+            start, end, number = period_at(snapshot, int(time[event]), scale)
         found.append((start, number))
         event = int(np.searchsorted(time, end))
         if len(found) > _MOST_SNAPSHOTS:
@@ -67,7 +67,7 @@ def cut_snapshots(
     return Snapshots(starts.copy(), numbers - numbers[0] + 1)
 
 
-def _period(snapshot: str, time: int, scale: TimeScale) -> tuple[int, int, int]:
+def period_at(snapshot: str, time: int, scale: TimeScale) -> tuple[int, int, int]:
     """Return the start, end and serial number of the period that holds `time`, in UTC."""
     if snapshot in _SECONDS or not snapshot.isalpha():
         length = max(1, round(float(_SECONDS.get(snapshot, snapshot)) / scale.seconds_per_tick))

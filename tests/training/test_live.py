@@ -9,9 +9,11 @@ from distgraph.config.compose import compose
 from distgraph.config.run import RunConfig
 from distgraph.evaluation.protocols import draw_up
 from distgraph.evaluation.rank_boards import best_reciprocal_rank, mean_reciprocal_rank
+from distgraph.models.codes import LogAge
 from distgraph.models.roland import Roland
 from distgraph.run_folder import RunFolder
 from distgraph.sampling.candidates import POSITIVE
+from distgraph.sampling.features import Features
 from distgraph.training import live
 from distgraph.training.learner import Learner
 from distgraph.training.session import Session
@@ -235,6 +237,52 @@ def test_ages_are_coded_by_the_snapshots_length_when_times_are_dates(tmp_path):
     events = [(s, d, f"2024-03-{1 + at // 30:02}") for s, d, at in random_events(750, 9)]
     scales = draw_up(store_of(tmp_path, events), config_of({"model": "roland"})).course.scales
     assert scales.shortest_age < 86_400 < 100 * 86_400 < scales.longest_age
+
+
+@pytest.mark.parametrize(
+    ("snapshot", "start", "odd"),
+    [
+        ("100events", 1_700_000_000, [0]),  # a stray date
+        ("100events", 1_700_000_000, range(1_699_999_900, 1_700_000_000)),  # opening balances
+        ("100events", 14_000_000, [0]),  # a counter
+        ("day", 1_700_000_000, [0] * 10),
+    ],
+)
+def test_an_odd_first_snapshot_leaves_later_ages_apart(tmp_path, snapshot, start, odd):
+    events = [(0, 1, time) for time in odd]
+    events += [(s, d, start + 1000 * at) for at, (s, d, _) in enumerate(random_events(500, 9))]
+    config = config_of({"model": "roland", "model.snapshot": snapshot})
+    code = LogAge(draw_up(store_of(tmp_path, events), config).course.scales)
+    hour_day_month = code(torch.tensor([1.0, 24, 720]) * 3600)
+    assert hour_day_month.diff().min() > 0.1
+
+
+def test_a_node_feature_that_the_first_snapshot_lacks_is_still_read(tmp_path):
+    events = [(s + at // 100, d, at) for at, (s, d, _) in enumerate(random_events(300, 5))]
+    table = tmp_path / "accounts.csv"
+    table.write_text("id,age,is_shop\n" + "".join(f"{n},{20 + n},{n // 6}\n" for n in range(7)))
+    store = store_of(tmp_path, events, {"node_table": table, "node_features": "age,is_shop"})
+    scales = draw_up(store, config_of(BASE)).course.scales
+    ages, shops = Features(scales, store.node_features).nodes(np.arange(7)).T
+    assert shops.nonzero()[0].tolist() == [store.account_ids(range(7)).index("6")]
+    assert ages[:5].mean() == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "key", "warned"),
+    [
+        ("tgn", "model.nef.walks", True),
+        ("tgn", "model.neighbours", False),
+        ("jodie", "model.neighbours", True),
+        ("roland", "model.roland.layer_arguments.heads", True),
+        ("jodie,tgn", "model.neighbours", False),
+    ],
+)
+def test_an_option_that_no_model_reads_gets_a_warning(tmp_path, capsys, model, key, warned):
+    options = {"data.path": file_of(tmp_path, habitual_events(300)), "train.max_steps": 1, key: 3}
+    options |= {"model": model, "eval.enabled": False}
+    distgraph.train(options, multirun="," in model, out=tmp_path / "run")
+    assert (f"{key} has no effect without" in capsys.readouterr().out) == warned
 
 
 @pytest.mark.parametrize(
