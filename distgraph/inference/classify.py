@@ -13,6 +13,7 @@ from distgraph.evaluation.metrics import Metrics
 from distgraph.inference.accounts import known_accounts
 from distgraph.inference.destination import Destination
 from distgraph.inference.oracle import Oracle
+from distgraph.memory.group import Group
 from distgraph.sampling.accounts import AGGREGATES, aggregates
 
 _INPUTS = {
@@ -53,17 +54,16 @@ def classify(
         oracle.engine.progress.advance("Embedding", first, len(labels.node))
         oracle.advance_to(int(date))
         parts.append(_describe(oracle, nodes))
-    inputs, leads = np.concatenate(parts), oracle.engine.group.leads
+    inputs, group = np.concatenate(parts), oracle.engine.group
 
-    metrics: Metrics = {}
-    classifier, unseen = None, np.empty(0)
-    if leads:
-        oracle.engine.progress.say(f"Fitting LightGBM on {len(inputs):,} labels")
-        metrics, unseen = _compare(inputs, labels, config)
+    oracle.engine.progress.say(f"Fitting LightGBM on {len(inputs):,} labels")
+    metrics, unseen = _compare(inputs, labels, config, group)
+    classifier = None
+    if group.leads:
         classifier = Classifier(inputs, labels.label, len(labels.classes), config.seed)
 
     oracle.advance_to(now)
-    with out.opened(leads) as write:
+    with out.opened(group.leads) as write:
         for accounts in known_accounts(oracle.trained.store, now, senders_only=True):
             described = _describe(oracle, accounts.node)
             if classifier is not None:
@@ -83,14 +83,14 @@ def _describe(oracle: Oracle, nodes: np.ndarray) -> np.ndarray:
 
 
 def _compare(
-    inputs: np.ndarray, labels: AccountLabels, config: ClassifyConfig
+    inputs: np.ndarray, labels: AccountLabels, config: ClassifyConfig, group: Group
 ) -> tuple[Metrics, np.ndarray]:
     """Also returns the cross-validated probabilities from all inputs."""
     folds = folds_of(labels.node, labels.label, config.folds, config.seed)
     classes, metrics = len(labels.classes), {}
     for name, columns in _INPUTS.items():
         metrics[name], unseen = cross_validate(
-            inputs[:, columns], labels.label, classes, folds, config.seed
+            inputs[:, columns], labels.label, classes, folds, config.seed, group
         )
     if labels.dated:
         metrics["out_of_time"] = _out_of_time(inputs, labels, config)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ import torch.distributed as dist
 
 import distgraph
 from distgraph.cluster import local
+from distgraph.evaluation import downstream, trees
 from distgraph.memory.group import Group
 from distgraph.progress import SILENT
 from distgraph.sampling.planners import planner_for
@@ -66,7 +68,12 @@ def trainer(rank, root):
 
         return call
 
-    local.launch = launch
+    def fit_trees(*arguments, **settings):
+        with (root / f"fits-{rank}").open("a") as file:
+            print(group.exchanges, file=file)
+        return trees.fit_trees(*arguments, **settings)
+
+    local.launch, downstream.fit_trees = launch, fit_trees
     for name in ("embed", "predict", "evaluate", "classify"):
         setattr(distgraph, name, quietly(getattr(distgraph, name)))
     for family in FAMILIES:
@@ -112,3 +119,8 @@ def test_three_trainers_report_what_one_does(root, family):
     one, three = metrics("classify")
     assert three["aggregates"] == one["aggregates"]
     assert three["labels"] == one["labels"]
+
+
+def test_no_trainer_waits_for_more_than_one_fit_of_another(root):
+    fits = [Counter((root / f"fits-{rank}").read_text().split()) for rank in range(TRAINERS)]
+    assert max(max((one - other).values(), default=0) for one in fits for other in fits) == 1
