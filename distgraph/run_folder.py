@@ -130,9 +130,12 @@ class RunFolder:
     def require_unfinished(self) -> None:
         if self.has(METRICS):
             raise DistgraphError(f"{self} holds a finished run. Set out to a new folder.")
-        if not self.has(ORIGIN) and any(
-            map(self.has, (CONFIG, LOSSES, REPORT, SWEEP, CHECKPOINTS, VERSIONS))
-        ):
+        if self.has(ORIGIN):
+            return
+        saved = set(self.names(CHECKPOINTS)) - {
+            f"{ORIGIN}.partial"
+        }  # a first write may have failed
+        if saved or any(map(self.has, (CONFIG, LOSSES, REPORT, SWEEP, VERSIONS))):
             raise DistgraphError(
                 f"{self} is no run, and holds files that one would overwrite. "
                 "Set out to a new folder."

@@ -20,9 +20,11 @@ def train_epochs(session: Session) -> Iterator[Epoch]:
         number, epoch, place = history.enter_epoch()
 
         if not place.exam:  # or else a checkpoint stood in its validation
-            session.learn(_training_pass(engine, number), place, f"Epoch {number}")
+            whole = _training_pass(engine, number)
+            session.learn(whole, place, f"Epoch {number}")
             session.save_if_due()
             epoch.loss = float(np.mean(history.losses[-place.steps :]))
+            epoch.cut_short = place.steps < len(session.learning_ends(whole))
             place.end_exam()
         if config.eval.enabled:
             epoch.validation = _validate(session)

@@ -21,6 +21,7 @@ class Epoch(BaseModel):
     events: int = 0  # those that were timed
     seconds: float = 0.0
     validation: float | None = None
+    cut_short: bool = False  # by train.max_steps, which may be raised when the run resumes
 
     def line(self, number: int, criterion: str) -> str:
         parts = [f"Epoch {number}", f"loss {self.loss:.4f}"]
@@ -102,7 +103,7 @@ class History(BaseModel):
 
     def finished(self, options: TrainOptions) -> bool:
         return (
-            len(self.epochs) >= options.epochs
+            sum(not epoch.cut_short for epoch in self.epochs) >= options.epochs
             or len(self.epochs) - self.best_epoch >= options.patience
             or self.out_of_steps(options)
         )

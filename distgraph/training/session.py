@@ -57,7 +57,9 @@ class Session:
         `place` counts the steps that learn, of which `earlier` belong to passes before this one.
         """
         engine, history, taken = self.engine, self.history, place.steps - earlier
-        ends = self._learning_ends(whole, taken)
+        most = engine.config.train.max_steps
+        allowed = None if most is None else taken + max(0, most - len(history.losses))
+        ends = self.learning_ends(whole)[:allowed]
         if taken < len(ends):
             first = ends[taken - 1] if taken else whole.steps.start
             whole = whole._replace(steps=range(whole.steps.start, ends[-1]))
@@ -69,13 +71,11 @@ class Session:
                     self.save_if_due()
             history.record(steps)  # ends the progress bar
 
-    def _learning_ends(self, whole: Pass, taken: int) -> np.ndarray:
+    def learning_ends(self, whole: Pass) -> np.ndarray:
         """Return the end of each step to learn from. The others only commit a snapshot."""
         bounds = self.engine.programme.course.streams[whole.stream].steps.bounds
         sizes = np.diff(bounds[whole.steps.start : whole.steps.stop + 1])
-        most = self.engine.config.train.max_steps
-        allowed = None if most is None else taken + max(0, most - len(self.history.losses))
-        return (whole.steps.start + 1 + np.flatnonzero(sizes))[:allowed]
+        return whole.steps.start + 1 + np.flatnonzero(sizes)
 
     def _take_some(self, steps: Iterator[tuple[Tensor, int]]) -> int:
         """Returns how many were asked for."""

@@ -87,6 +87,22 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(run, kind, capsys)
     assert len(RunFolder(unbroken["out"]).checkpoints()) == 1
 
 
+@pytest.mark.parametrize("left", [None, "origin.json.partial"])
+def test_a_run_whose_first_write_failed_starts_again(tmp_path, run, left):
+    (tmp_path / "broken/checkpoints").mkdir(parents=True)
+    if left:
+        (tmp_path / "broken/checkpoints" / left).touch()
+    assert run("broken", {"train.max_steps": 1})["steps"] == 1
+
+
+@pytest.mark.parametrize("short_by", [0, 5])
+def test_an_epoch_that_max_steps_cut_short_does_not_count_once_that_is_lifted(run, short_by):
+    whole = run("unbroken", {"train.epochs": 1})["steps"]
+    options = {"train.epochs": 1, "train.max_steps": whole - short_by}
+    interrupted(run, "broken", options, session.Session, "close", 1)
+    assert run("broken", {"train.epochs": 1})["steps"] == (2 * whole - 5 if short_by else whole)
+
+
 @pytest.mark.parametrize("write", [7, 8, 9, 10])
 def test_a_checkpoint_that_was_being_written_is_never_chosen(tmp_path, run, write):
     interrupted(run, "broken", None, RunFolder, "write", write)
