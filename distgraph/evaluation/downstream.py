@@ -1,13 +1,14 @@
 """LightGBM on what is known of labelled accounts (section 8 of the NEF-TGN paper)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from distgraph.evaluation.boards import Total
 from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.node_labels import class_metrics
 from distgraph.evaluation.trees import fit_trees
-from distgraph.memory.group import Group
 
 _TREES = 200
 _CALIBRATION_GROUPS = 10
@@ -46,17 +47,23 @@ def folds_of(nodes: np.ndarray, labels: np.ndarray, count: int, seed: int) -> np
 
 
 def cross_validate(
-    inputs: np.ndarray, labels: np.ndarray, classes: int, folds: np.ndarray, seed: int, group: Group
+    inputs: np.ndarray,
+    labels: np.ndarray,
+    classes: int,
+    folds: np.ndarray,
+    seed: int,
+    share: Callable[[int], slice],
+    total: Total,
 ) -> tuple[Metrics, np.ndarray]:
     """Also returns each row's probabilities, from the classifier that did not see it.
 
     The trainers share the folds, so none waits longer than one fit and is taken for hung.
     """
     unseen, parts = np.zeros((len(labels), classes)), [folds == fold for fold in np.unique(folds)]
-    for held in parts[group.share(len(parts))]:
+    for held in parts[share(len(parts))]:
         classifier = Classifier(inputs[~held], labels[~held], classes, seed)
         unseen[held] = classifier.probabilities(inputs[held])
-    unseen = group.total(unseen)
+    unseen = total(unseen)
     aucs = [class_metrics(unseen[held], labels[held])["auc"] for held in parts]
     aucs = [auc for auc in aucs if auc is not None]
     if len(aucs) < 2:

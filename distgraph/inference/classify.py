@@ -90,7 +90,7 @@ def _compare(
     classes, metrics = len(labels.classes), {}
     for name, columns in _INPUTS.items():
         metrics[name], unseen = cross_validate(
-            inputs[:, columns], labels.label, classes, folds, config.seed, group
+            inputs[:, columns], labels.label, classes, folds, config.seed, group.share, group.total
         )
     if labels.dated:
         metrics["out_of_time"] = _out_of_time(inputs, labels, config)
