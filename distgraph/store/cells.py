@@ -1,31 +1,25 @@
-"""The first stage: copies the columns in use out of every input file, as trimmed text.
+"""The columns in use of every input file, as trimmed text, and questions about them.
 
-It leaves two views. `cells` has every row: position, src, dst, time, label, feature0 and so on.
+There are two views. `cells` has every row: position, src, dst, time, label, feature0 and so on.
+A Parquet number, which is slow to write out and read again, is in feature0_typed instead.
 `linked` has the rows with both a sender and a recipient. A position is file * 2^40 + row.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from distgraph.errors import DistgraphError
-from distgraph.progress import SILENT, Progress
-from distgraph.store.columns import Roles, assign_roles, same_names
-from distgraph.store.inputs import local_copy, record
-from distgraph.store.location import Location
+from distgraph.store.columns import Roles
 from distgraph.store.manifest import InputRecord
-from distgraph.store.options import DataOptions
-from distgraph.store.ragged import keep_ragged_rows
-from distgraph.store.spellings import plain_id
-from distgraph.store.sql import Database, literal, read_parquet
-from distgraph.store.tables import Table, explaining_read_errors, open_table
+from distgraph.store.sql import Database
+from distgraph.store.tables import Table
 
 ROW_BITS = 40
-_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS, _SPREAD_ROWS = 1000, 50_000
 
 
 @dataclass(frozen=True)
@@ -70,6 +64,17 @@ class Cells:
     def has(self, condition: str) -> bool:
         return bool(self.database.rows(f"SELECT 1 FROM linked WHERE {condition} LIMIT 1"))
 
+    @cached_property
+    def spread(self) -> str:
+        """SQL for some of the linked rows, from all over the input."""
+        (linked,) = self.database.row("SELECT count(*) FROM linked")
+        return f"(FROM linked WHERE hash(position) % {1 + linked // _SPREAD_ROWS} = 0)"
+
+    def share(self, condition: str) -> float:
+        """Estimate how many of the linked rows meet it."""
+        query = f"SELECT avg((({condition}) IS TRUE)::INT) FROM {self.spread}"
+        return self.database.row(query)[0] or 0.0
+
     def error(self, condition: str, cell: str, name: str, fault: str) -> DistgraphError:
         """Blame a cell of the first linked row that meets the condition."""
         position, text = self.database.row(
@@ -78,104 +83,3 @@ class Cells:
         file, row = divmod(position, 1 << ROW_BITS)
         value = "blank" if text is None else repr(text[:100])
         return DistgraphError(f"{self.inputs[file].name}, row {row}: {name!r} is {value}; {fault}")
-
-
-def stage_cells(
-    database: Database,
-    files: list[Location],
-    data: DataOptions,
-    assign: Callable[[Table, DataOptions], Roles] = assign_roles,
-    progress: Progress = SILENT,
-    fetch: Callable[[Location, Path], AbstractContextManager[Path]] = local_copy,
-) -> Cells:
-    layouts: list[tuple[Table, Roles]] = []
-    inputs, paths, ragged, meter = [], [], [], _Meter(progress, len(files))
-    for number, file in enumerate(files):
-        with (
-            file.explaining_failure("read it"),
-            explaining_read_errors(str(file)),
-            fetch(file, database.scratch) as copy,
-        ):
-            inputs.append(record(file, copy))
-            table = open_table(database, copy, str(file), data)
-            layouts.append((table, assign(table, data)))
-            _require_same_features(layouts[0], layouts[-1])
-            paths.append(database.scratch / f"cells{number}.parquet")
-            select = partial(_select_cells, *layouts[-1], number, data)
-            meter.finish_file(table.copy(select, paths[-1], meter.report))
-            if table.separator and data.bad_rows == "skip":
-                ragged.append(database.scratch / f"cells{number}-ragged.parquet")
-                keep_ragged_rows(database, table.name, number << ROW_BITS, ragged[-1])
-    # Numbering rows as they are read back lets the copy above run in parallel.
-    database.db.execute(
-        "CREATE VIEW cells AS SELECT start + file_row_number AS position, "
-        f"* EXCLUDE (start, is_end) FROM {read_parquet(*paths)} WHERE is_end IS NOT true;"
-        "CREATE VIEW linked AS FROM cells WHERE src IS NOT NULL AND dst IS NOT NULL"
-    )
-    return Cells(database, layouts, inputs, meter.rows, ragged)
-
-
-class _Meter:
-    """The total is unknown until the end, so it is estimated from the share read so far."""
-
-    def __init__(self, progress: Progress, files: int) -> None:
-        self._progress, self._files, self._finished, self.rows = progress, files, 0, 0
-        progress.advance("Reading", 0, 1)
-
-    def report(self, rows: int, share: float) -> None:
-        if done := self.rows + rows:
-            total = round(done * self._files / (self._finished + share))
-            self._progress.advance("Reading", done, total)
-
-    def finish_file(self, rows: int) -> None:
-        self.report(rows, 1.0)
-        self.rows, self._finished = self.rows + rows, self._finished + 1
-
-
-def _require_same_features(*layouts: tuple[Table, Roles]) -> None:
-    expected, found = ([table.columns[at] for at in roles.features] for table, roles in layouts)
-    if not same_names(expected, found):
-        (first, _), (other, _) = layouts
-        raise DistgraphError(
-            f"{other.name}: its features are {found}, but those of {first.name} are {expected}. "
-            "Set data.features to columns that every file has."
-        )
-
-
-def _select_cells(
-    table: Table, roles: Roles, file_number: int, data: DataOptions, source: str
-) -> str:
-    def texts(positions: list[int]) -> list[str]:
-        return [f"text{position}" for position in positions]
-
-    # In layers, because DuckDB computes an expression inside a CASE each time that it appears.
-    trimmed = ", ".join(f"{_trimmed(cell)} AS text{at}" for at, cell in enumerate(table.cells))
-    time, label = (" || ' ' || ".join(texts(at)) or "NULL" for at in (roles.time, roles.label))
-    selected = [
-        f"{(file_number << ROW_BITS) + table.first_row}::BIGINT AS start",
-        f"{_account_id(table, roles.src)} AS src",
-        f"{_account_id(table, roles.dst)} AS dst",
-        "is_end",
-        f"{time} AS time",
-        f"{label} AS label",
-        *(f"{text} AS feature{number}" for number, text in enumerate(texts(roles.features))),
-    ]
-    nobody = ", ".join(["''", *(plain_id(literal(text)) for text in data.placeholders)])
-    ids = ", ".join(f"if({end} IN ({nobody}), NULL, {end}) AS {end}" for end in ("src", "dst"))
-    return (
-        f"SELECT * REPLACE ({ids}) FROM "
-        f"(SELECT {', '.join(selected)} FROM (SELECT is_end, {trimmed} FROM {source}))"
-    )
-
-
-def _trimmed(text: str) -> str:
-    return f"nullif(trim({text}), '')"
-
-
-def _account_id(table: Table, positions: list[int]) -> str:
-    """SQL for an id, which is null if any part is."""
-    parts = [plain_id(f"text{at}", table.number_types.get(at)) for at in positions]
-    if len(parts) > 1:
-        # Escaped, so that (a/b, c) and (a, b/c) stay two accounts.
-        parts = [f"replace(replace({part}, '\\', '\\\\'), '/', '\\/')" for part in parts]
-    return " || '/' || ".join(parts)

@@ -73,6 +73,10 @@ def known_as_category(table: Table, position: int, data: DataOptions) -> bool | 
     return False if name in AMOUNTS else None
 
 
+def is_typed_number(table: Table, position: int, data: DataOptions) -> bool:
+    return position in table.number_types and not known_as_category(table, position, data)
+
+
 def same_names(first: list[str], second: list[str]) -> bool:
     return list(map(plain, first)) == list(map(plain, second))
 

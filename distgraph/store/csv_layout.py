@@ -14,7 +14,7 @@ from distgraph.store.text import MAX_LINE_BYTES, decoded, without_padding
 
 _HEAD_LINES = 50
 _SNIFFED_CHARACTERS = 10_000  # of each line: the sniffer is slow on very wide ones
-_EVENT_COLUMNS = 3  # sender, recipient and time. A node table may have two
+_EVENT_COLUMNS = 3  # sender, recipient and time
 
 LONG_ROW = f"the row is over {MAX_LINE_BYTES:,} bytes. Drop its longest column."
 
@@ -110,8 +110,9 @@ def _title_lines(head: list[list[str]], given: int | None) -> int:
     if given is not None or not filled:
         return min(filled, default=0)
     width = median_low(map(len, filled.values()))
+    is_of_pairs = max(map(len, filled.values())) == 2  # as a node table may be
     for number, row in filled.items():
-        fewest = _EVENT_COLUMNS if _COMMENT.match(row[0]) or width != 2 else width
+        fewest = 2 if is_of_pairs and not _COMMENT.match(row[0]) else _EVENT_COLUMNS
         if len(row) == width and sum(map(bool, row)) >= fewest:
             if _is_header(row):
                 return number

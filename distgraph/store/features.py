@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import compress
 
 from distgraph.store.cells import Cells
-from distgraph.store.columns import known_as_category
+from distgraph.store.columns import is_typed_number, known_as_category
 from distgraph.store.options import DataOptions
-from distgraph.store.spellings import plain_category, plain_class
-from distgraph.store.sql import literal
+from distgraph.store.spellings import as_text, plain_category, plain_class
+from distgraph.store.sql import is_among, literal
 
 _NO_VALUE = ("null", "nan", "na", "n/a", "none", "\\n")
 _LOOKS_NUMERIC = re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+)?")
@@ -28,6 +28,10 @@ class Feature:
     def is_unreadable(self, value: str) -> str:
         return f"({value} IS NULL AND NOT {self.is_blank})"
 
+    @property
+    def text(self) -> str:
+        return self.cell if self.cell == LABEL.cell else _text(self.cell)
+
 
 # The label travels with its event like a category, as far as the shards.
 LABEL = Feature("label", "label", True, plain_class("label"), "label IS NULL")
@@ -45,35 +49,46 @@ def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
             name += "_"
         taken.add(name.casefold())
         is_category = known_as_category(cells.table, position, data)
-        if is_category is None:
+        if is_category is None and position not in cells.table.number_types:
             sample = [text for text in cells.sample(cell) if text.lower() not in _NO_VALUE]
             is_category = 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(t)) for t in sample) < len(sample)
         if is_category:
-            features.append(Feature(name, cell, True, plain_category(cell), f"{cell} IS NULL"))
+            text = _text(cell)
+            features.append(Feature(name, cell, True, plain_category(text), f"{text} IS NULL"))
+        elif all(
+            is_typed_number(one, roles.features[number], data) for one, roles in cells.layouts
+        ):
+            features.append(_typed_number(name, cell))
         else:
             mark = _proven_mark(cells, name, cell) if cell in in_doubt else _seen_point(cells, cell)
-            features.append(_number(name, cell, _is_typed(cells, cell), data.decimal or mark))
+            features.append(_number(name, cell, data.decimal or mark))
     return features
 
 
-def _is_typed(cells: Cells, cell: str) -> str:
-    """SQL. The point of a Parquet number says nothing of other files' marks, nor they of it."""
-    number = int(cell.removeprefix("feature"))
-    return cells.in_files(lambda table, roles: roles.features[number] in table.number_types)
+def _text(cell: str) -> str:
+    """SQL for a feature's text, also where it was a Parquet number."""
+    return f"coalesce({cell}, nullif({as_text(f'{cell}_typed', 'DOUBLE')}, ''))"
 
 
-def _number(name: str, cell: str, is_typed: str, known: str | None) -> Feature:
-    decimal = known or "."
+def _typed_number(name: str, cell: str) -> Feature:
+    typed = f"{cell}_typed"
+    value, is_blank = f"if(isfinite({typed}), {typed}, NULL)", f"(isinf({typed}) IS NOT true)"
+    return Feature(name, cell, False, value, is_blank, "a finite number")
+
+
+def _number(name: str, cell: str, known: str | None) -> Feature:
+    """The point of a Parquet number says nothing of other files' marks, nor they of it."""
+    decimal, typed = known or ".", _typed_number(name, cell)
     digits = f"regexp_replace({_signed(cell)}, {literal(_group_marks(decimal))}, '', 'g')"
     parsed = f"try_cast(replace({digits}, ',', '.') AS DOUBLE)"
     # The second branch spares plain numbers the rewriting.
     plain = r"-?\d{1,300}" + (r"(\.\d+)?" if decimal == "." else "")
     value = (
-        f"CASE WHEN {is_typed} THEN if(suffix({cell}, 'inf'), NULL, {cell})::DOUBLE "
+        f"CASE WHEN {cell} IS NULL THEN {typed.value} "
         f"WHEN regexp_full_match({cell}, '{plain}') THEN {cell}::DOUBLE "
         f"WHEN {_fits(cell, decimal)} AND isfinite({parsed}) THEN {parsed} END"
     )
-    is_blank = f"({cell} IS NULL OR lower({cell}) IN ({', '.join(map(literal, _NO_VALUE))}))"
+    is_blank = f"if({cell} IS NULL, {typed.is_blank}, {is_among(f'lower({cell})', _NO_VALUE)})"
     return Feature(name, cell, False, value, is_blank, f"a number like 1234{decimal}56", known)
 
 
@@ -91,8 +106,7 @@ def _cells_in_doubt(cells: Cells) -> set[str]:
 
 
 def _seen_point(cells: Cells, cell: str) -> str | None:
-    is_written = _is_typed(cells, cell) != "True"
-    return "." if is_written and any(map(_DECIMAL_POINT.search, cells.sample(cell))) else None
+    return "." if any(map(_DECIMAL_POINT.search, cells.sample(cell))) else None
 
 
 def _proven_mark(cells: Cells, name: str, cell: str) -> str:
@@ -102,8 +116,7 @@ def _proven_mark(cells: Cells, name: str, cell: str) -> str:
     only_point, only_comma, either = cells.database.row(
         "SELECT count(*) FILTER (point AND NOT comma), count(*) FILTER (comma AND NOT point), "
         "count(*) FILTER (point AND comma AND doubtful) "
-        f"FROM (SELECT {point} AS point, {comma} AS comma, {doubtful} AS doubtful FROM linked "
-        f"WHERE NOT {_is_typed(cells, cell)})"
+        f"FROM (SELECT {point} AS point, {comma} AS comma, {doubtful} AS doubtful FROM linked)"
     )
     if either and not only_point and not only_comma:
         raise cells.error(

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from distgraph.errors import DistgraphError
-from distgraph.store.cells import ROW_BITS, Cells, stage_cells
+from distgraph.store.cells import ROW_BITS, Cells
 from distgraph.store.columns import Roles, column_error, find_column, same_names, usual_columns
 from distgraph.store.inputs import find_files
 from distgraph.store.location import Location
@@ -19,6 +19,7 @@ from distgraph.store.manifest import NODES
 from distgraph.store.options import DataOptions
 from distgraph.store.spellings import is_rounded, plain_class
 from distgraph.store.sql import open_database, read_parquet
+from distgraph.store.staging import stage_cells
 from distgraph.store.store import Store
 from distgraph.store.tables import Heading, Table
 from distgraph.store.time_parsing import time_parser

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from distgraph.errors import DistgraphError
-from distgraph.store.cells import Cells, stage_cells
+from distgraph.store.cells import Cells
 from distgraph.store.columns import MAX_FEATURES, assign_node_roles
 from distgraph.store.features import Feature, find_features
 from distgraph.store.location import Location
@@ -16,6 +16,7 @@ from distgraph.store.names import plain
 from distgraph.store.options import DataOptions
 from distgraph.store.spellings import plain_category
 from distgraph.store.sql import literal, open_database, read_parquet
+from distgraph.store.staging import stage_cells
 
 MAX_NODE_CATEGORY_VALUES = 100  # each takes a column
 
@@ -57,7 +58,7 @@ def _require_sound_rows(cells: Cells, features: list[Feature]) -> None:
         if cells.has(unreadable := feature.is_unreadable(feature.value)):
             remedy = "Correct the row, or set data.decimal or data.node_categories."
             fault = f"expected {feature.expected}. {remedy}"
-            raise cells.error(unreadable, feature.cell, feature.name, fault)
+            raise cells.error(unreadable, feature.text, feature.name, fault)
 
 
 def _join(cells: Cells, nodes_file: Path) -> int:

@@ -81,12 +81,13 @@ def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
         outside.append(f"ticks < {scale.parse(data.since, 'data.since')}")
     if data.until:
         outside.append(f"ticks >= {scale.parse(data.until, 'data.until')}")
-    used = ", ".join(["src", "dst", "time", *(feature.cell for feature in features)])
+    absent = [f"{cell} IS NULL" for cell in ("src", "dst", "time", *(one.cell for one in features))]
+    absent += [f"isnan({feature.cell}_typed) IS NOT false" for feature in features]
     unreadable = " OR ".join(
         ["false", *(feature.is_unreadable(f"{feature.cell}_value") for feature in features)]
     )
     return f"""CASE
-        WHEN coalesce({used}) IS NULL THEN '{EMPTY}'
+        WHEN {" AND ".join(absent)} THEN '{EMPTY}'
         WHEN {" OR ".join(outside)} THEN '{OUTSIDE}'
         WHEN src IS NULL THEN '{NO_SENDER}'
         WHEN dst IS NULL THEN '{NO_RECIPIENT}'
@@ -112,7 +113,7 @@ def _unreadable_row(cells: Cells, time: TimeParser, features: list[Feature]) -> 
         if cells.database.rows(f"SELECT 1 FROM cells WHERE {row} AND {is_faulty}"):
             remedy = "Correct the row, or set data.decimal, data.categories or data.bad_rows=skip."
             fault = f"expected {feature.expected}. {remedy}"
-            return cells.error(row, feature.cell, feature.name, fault)
+            return cells.error(row, feature.text, feature.name, fault)
     remedy = "Correct the row, or set data.time_format or data.bad_rows=skip."
     fault = f"expected {time.expected}. {remedy}"
     return cells.error(row, "time", cells.name(cells.roles.time), fault)
@@ -143,7 +144,7 @@ def _write_skipped(
     cells: Cells, features: list[Feature], fates: dict[str, int], path: Path
 ) -> None:
     names = literals(file.name for file in cells.inputs)
-    texts = "".join(f", {feature.cell} AS {identifier(feature.name)}" for feature in features)
+    texts = "".join(f", {feature.text} AS {identifier(feature.name)}" for feature in features)
     suspects = "true" if fates.keys() & _UNREADABLE else "src IS NULL OR dst IS NULL"
     rows = f"""SELECT * FROM (FROM cells WHERE {suspects})
         JOIN (SELECT position, fate FROM parsed WHERE fate IN {SKIP_REASONS}) USING (position)"""

@@ -1,5 +1,6 @@
 """`dry_run=true`: reads a sample as ingest would, and estimates the whole from it."""
 
+import math
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,12 +14,12 @@ import pyarrow.parquet as pq
 
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
-from distgraph.store.cells import stage_cells
 from distgraph.store.location import Location, cache_folder
 from distgraph.store.options import DataOptions
 from distgraph.store.origin import Origin
 from distgraph.store.parsing import EVENT, stage_events
 from distgraph.store.sql import open_database
+from distgraph.store.staging import stage_cells
 from distgraph.store.summary import describe_reading, describe_span
 from distgraph.store.tables import PARQUET_START
 from distgraph.store.text import decoded, line_blocks
@@ -78,7 +79,7 @@ def _from_sample(files: list[Location], data: DataOptions, progress: Progress) -
         open_database(Path(scratch), data.memory_gb) as database,
     ):
         cells = stage_cells(database, chosen, data, fetch=sampler.fetch)
-        share = sampler.bytes_read / sum(map(_size, files))
+        share = math.fsum(sampler.bytes_read) / sum(map(_size, files))
         progress.say(f"Sample: {cells.row_count:,} rows, {min(share, 1):.1%} of the input")
         try:
             parsed = stage_events(cells, whole_period, Path(scratch, "skipped.parquet"))
@@ -107,7 +108,8 @@ class _Sampler:
     """Copies the first rows of each file, and counts the file's bytes that they stand for."""
 
     def __init__(self, rows: int, encoding: str) -> None:
-        self._rows, self._encoding, self.bytes_read = rows, encoding, 0.0
+        self._rows, self._encoding = rows, encoding
+        self.bytes_read: list[float] = []  # several threads add to it
 
     @contextmanager
     def fetch(self, file: Location, scratch: Path) -> Iterator[Path]:
@@ -116,7 +118,7 @@ class _Sampler:
             is_parquet = raw.read(4) == PARQUET_START
             raw.seek(0)
             copy = self._copy_parquet if is_parquet else self._copy_text
-            self.bytes_read += copy(raw, file, sample)
+            self.bytes_read.append(copy(raw, file, sample))
         yield sample
 
     def _copy_parquet(self, raw: IO[bytes], file: Location, sample: Path) -> float:

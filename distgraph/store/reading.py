@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from distgraph.progress import Progress
-from distgraph.store.cells import stage_cells
 from distgraph.store.features import LABEL, Feature
 from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord
 from distgraph.store.options import DataOptions
 from distgraph.store.parsing import EVENT, SKIP_REASONS, stage_events
 from distgraph.store.sql import Database
+from distgraph.store.staging import stage_cells
 from distgraph.store.summary import describe_reading
 from distgraph.store.time_scale import TimeScale
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,12 @@ class ShardWriter:
         self._hashes = [hashlib.sha256() for _ in EventBatch._fields]
 
     def write(self, events: Iterable[pa.RecordBatch]) -> Iterator[EventBatch]:
-        for number, shard in enumerate(_in_equal_parts(events)):
-            self._write_shard(number, shard)
-            for start in range(0, len(shard), _EVENTS_PER_BATCH):
-                yield self._hashed_batch(shard.slice(start, _EVENTS_PER_BATCH))
+        with ThreadPoolExecutor(1) as writer:
+            for number, shard in enumerate(_in_equal_parts(events)):
+                writing = writer.submit(self._write_shard, number, shard)
+                for start in range(0, len(shard), _EVENTS_PER_BATCH):
+                    yield self._hashed_batch(shard.slice(start, _EVENTS_PER_BATCH))
+                writing.result()
 
     def _write_shard(self, number: int, shard: pa.Table) -> None:
         pq.write_table(

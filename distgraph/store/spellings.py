@@ -1,7 +1,7 @@
 """SQL that gives one spelling to an id, a category's value or a class, whatever saved it."""
 
 from distgraph.store.options import DataOptions
-from distgraph.store.sql import literals
+from distgraph.store.sql import is_among
 
 _WHOLE = r"-?(0|[1-9]\d*)"
 _EXACT_BELOW = {"FLOAT": 2**24, "DOUBLE": 2**53}  # from there on, whole numbers share a float
@@ -15,6 +15,12 @@ def as_text(column: str, kind: str) -> str:
         # As text: DuckDB trusts a footer's range, which leaves NaN out, and would skip a test.
         return f"regexp_replace({column}::VARCHAR, '\\.0$|^-?nan$', '')"
     return f"{column}::VARCHAR"
+
+
+def as_double(column: str, kind: str) -> str:
+    """Give what its text would be read as. A plain cast makes 0.10000000149 of the float 0.1."""
+    is_exact = kind == "DOUBLE" or ("INT" in kind and "HUGE" not in kind)
+    return f"{column}::DOUBLE" if is_exact else f"{column}::VARCHAR::DOUBLE"
 
 
 def plain_id(text: str, kind: str | None = None) -> str:
@@ -48,6 +54,6 @@ def plain_category(text: str) -> str:
 
 def plain_class(text: str) -> str:
     return f"""CASE
-        WHEN list_contains({literals(DataOptions().placeholders)}, {text}) THEN NULL
+        WHEN {is_among(text, DataOptions().placeholders)} THEN NULL
         WHEN lower({text}) IN ('true', 'false', 'yes', 'no') THEN lower({text})
         ELSE {plain_category(text)} END"""

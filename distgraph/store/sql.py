@@ -1,12 +1,13 @@
 """The DuckDB database of one ingest, and the quoting that lets text into its statements."""
 
 import glob
+import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import duckdb
 
@@ -19,6 +20,7 @@ _GB_PER_THREAD = 0.25
 _CELLS_PER_ROW_GROUP = 1 << 19
 _STAGED_CELLS_PER_GB = 1 << 18
 _SECONDS_BETWEEN_LOOKS = 0.2
+_MOST_TO_SEARCH = 100
 
 
 def literal(text: object) -> str:
@@ -27,6 +29,13 @@ def literal(text: object) -> str:
 
 def literals(texts: Iterable[object]) -> str:
     return f"[{', '.join(map(literal, texts))}]::VARCHAR[]"
+
+
+def is_among(value: str, texts: Sequence[str]) -> str:
+    """DuckDB makes a join of an IN, which leaves a copy in order one thread. Only many repay it."""
+    if len(texts) > _MOST_TO_SEARCH:
+        return f"({value} IN ({', '.join(map(literal, texts))}))"
+    return f"(list_position({literals(texts)}, {value}) IS NOT NULL)"
 
 
 def identifier(name: str) -> str:
@@ -38,8 +47,9 @@ def file_literal(path: Path) -> str:
     return literal(glob.escape(str(path)))
 
 
-def read_parquet(*paths: Path) -> str:
-    return f"read_parquet([{', '.join(map(file_literal, paths))}], hive_partitioning = false)"
+def read_parquet(*paths: Path, by_name: bool = False) -> str:
+    options = f"hive_partitioning = false, union_by_name = {by_name}"
+    return f"read_parquet([{', '.join(map(file_literal, paths))}], {options})"
 
 
 @dataclass(frozen=True)
@@ -47,12 +57,19 @@ class Database:
     db: duckdb.DuckDBPyConnection
     scratch: Path
     gb_per_thread: float
+    threads: int
 
     def rows(self, query: str) -> list[Any]:
         return self.db.execute(query).fetchall()
 
     def row(self, query: str) -> Any:
         return self.rows(query)[0]
+
+    @contextmanager
+    def aside(self) -> Iterator[Self]:
+        """Yield a connection and a scratch folder for another thread."""
+        with self.db.cursor() as db, tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
+            yield replace(self, db=db, scratch=Path(scratch))
 
     def copy(self, query: str, path: Path, in_order: bool = True) -> int:
         """Write a query's rows to Parquet, and return their count."""
@@ -118,10 +135,10 @@ def open_database(scratch: Path, memory_gb: float) -> Iterator[Database]:
         [(cores,)] = db.execute("SELECT current_setting('threads')").fetchall()
         threads = min(cores, int(memory_gb / _GB_PER_THREAD))
         db.execute(f"SET threads = {threads}")
-        db.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+        db.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
         db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         try:
-            yield Database(db, scratch, memory_gb / threads)
+            yield Database(db, scratch, memory_gb / threads, threads)
         except duckdb.OutOfMemoryException as error:
             raise DistgraphError(
                 f"Ingest ran out of memory, or of disk in {scratch}. Raise data.memory_gb from "

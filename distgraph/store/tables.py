@@ -18,7 +18,7 @@ from distgraph.errors import DistgraphError
 from distgraph.store.csv_layout import LONG_ROW, find_layout
 from distgraph.store.options import DataOptions
 from distgraph.store.partitions import partition_values
-from distgraph.store.spellings import as_text
+from distgraph.store.spellings import as_double, as_text
 from distgraph.store.sql import Database, identifier, literal, read_parquet
 from distgraph.store.text import MAX_LINE_BYTES, Report, file_blocks, piped, without_padding
 
@@ -29,8 +29,8 @@ _END = "\x1e\x04\x1e"
 _NUMBER_TYPE = re.compile(r"U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _OPEN_QUOTE = "a quoted value does not end where its column does. Correct the row."
 
-# Makes a query of a file's rows, whose columns are column0, column1 and so on. It must keep
-# is_end, which is true for a last row that is not the file's own.
+# Makes a query of a file's rows, whose columns are column0, column1 and so on. A Parquet
+# number is also typed0 and so on. It must keep is_end: true for a last row that is not the file's.
 type Select = Callable[[str], str]
 
 
@@ -128,18 +128,19 @@ def read_fault(complaint: str) -> str:
 def _parquet(database: Database, path: Path, name: str) -> Table:
     file = read_parquet(path)
     schema = database.rows(f"DESCRIBE FROM {file}")
-    texts = ", ".join(
-        f"{as_text(identifier(column), kind)} AS column{at}"
-        for at, (column, kind, *_) in enumerate(schema)
+    names, kinds, *_ = zip(*schema, strict=True)
+    typed = {at: kind for at, kind in enumerate(kinds) if _NUMBER_TYPE.fullmatch(kind)}
+    own = list(map(identifier, names))
+    columns = ", ".join(
+        [f"{as_text(own[at], kind)} AS column{at}" for at, kind in enumerate(kinds)]
+        + [f"{as_double(own[at], kind)} AS typed{at}" for at, kind in typed.items()]
     )
 
     def copy(select: Select, target: Path, report: Report) -> int:
         (rows,) = database.row(f"SELECT count(*) FROM {file}")
         with database.watched(lambda share: report(int(rows * share), share)):
-            return database.copy(select(f"(SELECT {texts}, false AS is_end FROM {file})"), target)
+            return database.copy(select(f"(SELECT {columns}, false AS is_end FROM {file})"), target)
 
-    names, kinds, *_ = zip(*schema, strict=True)
-    typed = {at: kind for at, kind in enumerate(kinds) if _NUMBER_TYPE.fullmatch(kind)}
     return Table(name, list(names), copy, number_types=typed)
 
 

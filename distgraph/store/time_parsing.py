@@ -37,6 +37,7 @@ _UNIX_SECONDS = (3 * 10**8, 10**10)
 # The years 1000 to 9999. An earlier one is a two-digit year, misread.
 _CALENDAR_SECONDS = (-30_610_224_000, 253_402_300_799)
 _INT64_DIGITS = 18
+_PATTERN_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def time_parser(cells: Cells, time_format: str | None) -> TimeParser:
     example = next(filter(None, (re.fullmatch(shape, text) for text in sample)))
     if shape == _YEAR_LAST:
         return _day_and_month(cells, example[1], order)
-    return _dates(_strptime(_NAMED_MONTH_DATES), "s", f"a date like {example[0]!r}")
+    return _dates(_strptime(cells, _NAMED_MONTH_DATES), "s", f"a date like {example[0]!r}")
 
 
 def _error(cells: Cells, condition: str, fault: str) -> DistgraphError:
@@ -115,9 +116,8 @@ def _refuse_digit_dates(cells: Cells) -> None:
             f"strlen(time) <= {length} AND "
             f"year(try_strptime(lpad(time, {length}, '0'), '{pattern}')) BETWEEN 1900 AND 2099"
         )
-        (share,) = cells.database.row(f"SELECT avg((({is_date}) IS TRUE)::INT) FROM linked")
         # Short of all, so that a mistyped date cannot turn the rest into a counter.
-        if share > 0.75:
+        if cells.share(is_date) > 0.75:
             choices[pattern] = is_date
     if choices:
         settings = " or ".join(f"data.time_format={choice}" for choice in (*choices, "counter"))
@@ -151,8 +151,7 @@ def _refuse_elapsed(cells: Cells, low: float, unit: str) -> None:
     value = "try_cast(time AS DOUBLE)"
     # Above the lowest, which may stand for a missing time.
     is_early = f"{value} > {low} AND {value} < {_UNIX_SECONDS[0] * TICKS_PER_SECOND[unit]}"
-    (share,) = cells.database.row(f"SELECT avg(({is_early})::INT) FROM linked")
-    if share >= 0.01:
+    if cells.share(is_early) >= 0.01:
         settings = f"data.time_format=counter or data.time_format={unit}"
         raise _error(cells, is_early, f"that could be time elapsed or a Unix time. Set {settings}.")
 
@@ -172,7 +171,7 @@ def _iso(cells: Cells) -> TimeParser:
     moment = (
         f"CASE WHEN regexp_full_match(time, {literal(_YEAR_FIRST)}) THEN coalesce("
         f"try_cast(time AS TIMESTAMPTZ), try_cast({tidied} AS TIMESTAMPTZ), "
-        f"{_strptime(['%Y-%m-%d', '%Y/%m/%d'])}) END"
+        f"{_strptime(cells, ['%Y-%m-%d', '%Y/%m/%d'])}) END"
     )
     parser = _dates(moment, unit, "a date like 2024-03-01 or 2024-03-01T12:00:00+02:00")
     if unit != "ns":
@@ -184,7 +183,7 @@ def _iso(cells: Cells) -> TimeParser:
 
 def _day_and_month(cells: Cells, mark: str, order: str | None) -> TimeParser:
     day_first, month_first = (
-        _strptime([mark.join(parts)]) for parts in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))
+        _strptime(cells, [mark.join(parts)]) for parts in (("%d", "%m", "%Y"), ("%m", "%d", "%Y"))
     )
     order = order or _proven_order(cells, day_first, month_first)
     if order == "month_first":
@@ -196,13 +195,14 @@ def _day_and_month(cells: Cells, mark: str, order: str | None) -> TimeParser:
 
 def _proven_order(cells: Cells, day_first: str, month_first: str) -> str | None:
     """None if it makes no difference, as on 01/01."""
-    only_day_first, only_month_first, differing = cells.database.row(
-        "SELECT count(day_first) FILTER (month_first IS NULL), "
-        "count(month_first) FILTER (day_first IS NULL), count(*) FILTER (day_first != month_first) "
-        f"FROM (SELECT {day_first} AS day_first, {month_first} AS month_first FROM linked)"
-    )
-    if only_day_first or only_month_first:
-        return "day_first" if only_day_first >= only_month_first else "month_first"
+    for rows in (cells.spread, "linked"):  # the wrong order is slow to try on all
+        only_day_first, only_month_first, differing = cells.database.row(
+            "SELECT count(day_first) FILTER (month_first IS NULL), count(month_first) "
+            "FILTER (day_first IS NULL), count(*) FILTER (day_first != month_first) FROM "
+            f"(SELECT {day_first} AS day_first, {month_first} AS month_first FROM {rows})"
+        )
+        if only_day_first or only_month_first:
+            return "day_first" if only_day_first >= only_month_first else "month_first"
     if differing:
         choices = " or ".join(f"data.time_format={order}" for order in DATE_ORDERS)
         raise _error(
@@ -224,8 +224,15 @@ def _given_pattern(cells: Cells, pattern: str) -> TimeParser:
     return _dates(moment, unit, f"a time of the form {pattern}")
 
 
-def _strptime(dates: list[str]) -> str:
-    return f"try_strptime(time, {literals(date + clock for date in dates for clock in _CLOCKS)})"
+def _strptime(cells: Cells, dates: list[str]) -> str:
+    """A pattern that fails is slow, so those that read the first rows are tried first."""
+    patterns = [date + clock for date in dates for clock in _CLOCKS]
+    counts = ", ".join(f"count(try_strptime(time, {literal(one)}))" for one in patterns)
+    first_rows = f"unnest({literals(cells.sample('time')[:_PATTERN_ROWS])}) AS first(time)"
+    read = dict(
+        zip(patterns, cells.database.row(f"SELECT {counts} FROM {first_rows}"), strict=True)
+    )
+    return f"try_strptime(time, {literals(sorted(patterns, key=lambda one: -read[one]))})"
 
 
 def _dates(moment: str, unit: str, expected: str) -> TimeParser:

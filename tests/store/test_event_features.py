@@ -2,6 +2,7 @@ from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from distgraph.errors import DistgraphError
@@ -125,3 +126,43 @@ def test_nan_in_parquet_is_missing(desk):
     values = {"amount": [1.5, np.nan, 2], "type": [1, np.nan, 2]}
     store = desk.load(pa.table({"src": ["a"] * 3, "dst": ["b"] * 3, "time": [1, 2, 3]} | values))
     assert desk.events(store)[1] == ("a", "b", 2, None, None)
+
+
+def with_amounts(amounts, name="amount", **columns):
+    count = len(amounts)
+    ends = {"src": ["a"] * count, "dst": ["b"] * count, "time": list(range(count))}
+    return pa.table(ends | columns | {name: amounts})
+
+
+@pytest.mark.parametrize(
+    ("texts", "kind"),
+    [
+        (["0.1", "1234.56", "-7"], pa.float32()),
+        (["0.1", "1e-300", "-7"], pa.float64()),
+        (["0.1", "9007199254740993.000000001", "-7"], pa.decimal128(38, 9)),
+        (["0", "9007199254740993", "18446744073709551615"], pa.uint64()),
+    ],
+)
+def test_a_parquet_number_is_the_one_that_its_text_is(desk, texts, kind):
+    written = pa.array([*texts, None])
+    typed = desk.load(with_amounts(written.cast(kind)))
+    assert typed.manifest.fingerprint == desk.load(with_amounts(written)).manifest.fingerprint
+
+
+def test_among_equal_parquet_numbers_nan_is_still_missing_and_infinity_refused(desk):
+    store = desk.load(with_amounts([1.5, np.nan, 1.5]))
+    assert [event[3] for event in desk.events(store)] == [1.5, None, 1.5]
+    assert "row 2: 'amount' is '-inf'" in desk.refusal(with_amounts([1.5, -np.inf, 1.5]))
+
+
+def test_a_skipped_row_keeps_its_parquet_number(desk):
+    blank = {"src": ["a", None, None], "dst": ["b", None, None], "time": [1, None, None]}
+    store = desk.load(with_amounts([1.5, 7.0, np.nan], **blank))
+    assert pq.read_table(store.paths("skipped.parquet"))["amount"].to_pylist() == ["7"]
+
+
+def test_a_category_may_be_a_number_in_a_later_parquet_file(desk):
+    desk.write("src,dst,time,branch\na,b,0,north\na,b,0,south\na,b,0,7\n", "in/1.csv")
+    desk.write(with_amounts([7, 8], "branch"), "in/2.parquet")
+    store = desk.ingest(desk.folder / "in", features="branch")
+    assert [event[3] for event in desk.events(store)] == ["north", "south", "7", "7", "8"]

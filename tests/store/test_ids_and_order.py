@@ -62,6 +62,7 @@ def test_rows_without_a_counterparty_are_counted_reported_and_kept(desk):
 def test_listed_placeholders_are_nobody(desk):
     text = f"src,dst,time\na,0,1\na,{ADDRESS.lower()},2\na,NULL,3\n"
     assert desk.events(desk.load(text, placeholders=[0, ADDRESS])) == [("a", "NULL", 3)]
+    assert desk.events(desk.load(text, placeholders=[*range(200), ADDRESS])) == [("a", "NULL", 3)]
     assert desk.load(text, placeholders=[]).manifest.data.skipped == 0
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from distgraph.errors import DistgraphError
+from distgraph.store import staging
 from distgraph.store.sql import Database
 
 CLEAN = "src,dst,time\nü,b,1\nb,c,2\n"
@@ -215,3 +216,17 @@ def test_the_jodie_layout_has_many_values_under_one_name_and_two_id_spaces(desk)
     assert desk.events(store) == [("0", "0", 0, 0.5, -1e-5, 3, 0), ("1", "0", 36, 0.25, 2, 4, 1)]
     assert store.manifest.bipartite
     assert store.manifest.data.nodes == 3
+
+
+@pytest.mark.parametrize("small", [0, 60, 10**6])
+def test_files_that_are_read_side_by_side_keep_their_order_and_faults(desk, monkeypatch, small):
+    monkeypatch.setattr(staging, "_SMALL_FILE_BYTES", small)
+    for number in range(12):
+        rows = f"s{number},b,1\n" * (1 + number % 3 * 5) + "ragged\n" * (number in (5, 6))
+        desk.write("src,dst,time\n" + rows + f"s{number},b,1\n", f"in/{number}.csv")
+    with pytest.raises(DistgraphError, match=r"5\.csv, row 13"):
+        desk.ingest(desk.folder / "in")
+    store = desk.ingest(desk.folder / "in", bad_rows="skip")
+    senders = [int(src[1:]) for src, _, _ in desk.events(store)]
+    assert senders == [number for number in range(12) for _ in range(2 + number % 3 * 5)]
+    assert store.manifest.data.skipped == 2

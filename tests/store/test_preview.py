@@ -9,10 +9,10 @@ import pytest
 import distgraph
 from distgraph.errors import DistgraphError
 from distgraph.store import preview, text
-from distgraph.store.cells import stage_cells
 from distgraph.store.location import Location
 from distgraph.store.options import DataOptions
 from distgraph.store.sql import open_database
+from distgraph.store.staging import stage_cells
 
 ROWS = 40_000
 

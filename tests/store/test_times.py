@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from distgraph.store import cells
 from distgraph.store.store import Store
 from distgraph.store.time_scale import TICKS_PER_SECOND, TimeScale
 
@@ -64,7 +65,9 @@ def test_typed_parquet_times_are_read(desk, column):
 
 def test_the_hosts_time_zone_changes_nothing(desk, monkeypatch):
     monkeypatch.setenv("TZ", "Pacific/Auckland")
-    path, store = desk.write(csv_of("2024-03-01 00:00:00")), desk.folder / "store"
+    path, store = desk.write(csv_of("2024-03-01 00:00:00"), "in/1.csv").parent, desk.folder / "out"
+    time = pa.array([datetime(2024, 3, 1, tzinfo=UTC)], pa.timestamp("s", "UTC"))
+    desk.write(pa.table({"src": ["b"], "dst": ["c"], "time": time}), "in/2.parquet")
     code = (
         "from distgraph.store.ingest import DataOptions, ingest; import sys;"
         "store = ingest(DataOptions(path=sys.argv[1], since='2024-03-01', until='2024-03-01T01'),"
@@ -72,7 +75,7 @@ def test_the_hosts_time_zone_changes_nothing(desk, monkeypatch):
     )
     shown = subprocess.check_output([sys.executable, "-c", code, path, store], text=True)
     assert shown.strip() == "2024-03-01T00:00:00Z"
-    assert Store.open(store).index.time.tolist() == [MARCH_1]
+    assert Store.open(store).index.time.tolist() == [MARCH_1] * 2
 
 
 @pytest.mark.parametrize(
@@ -182,3 +185,9 @@ def test_a_bare_year_is_not_taken_for_unix_seconds(desk):
 )
 def test_a_shown_time_reads_back_as_itself(scale, time):
     assert scale.parse(scale.format(time), "at") == time
+
+
+def test_an_order_that_only_rows_outside_the_spread_prove_is_found(desk, monkeypatch):
+    monkeypatch.setattr(cells, "_SPREAD_ROWS", 2)
+    store = desk.load(csv_of(*["01/02/2024"] * 200, "01/13/2024"))
+    assert store.format_time(store.index.time[0]) == "2024-01-02T00:00:00Z"
