@@ -169,16 +169,17 @@ class RunFolder:
         self._require_same_run(config, store, _PLACES)
         return dict(json.loads(self.read(METRICS)))
 
-    def begin(self, config: RunConfig, store: Store) -> None:
+    def begin(self, config: RunConfig, store: Store, wide_scales: bool = True) -> None:
         """Record what the run is, after checking that any checkpoint here belongs to it."""
-        if resumes := self.has(ORIGIN) and self._has_progress():
+        if self.has(ORIGIN) and self._has_progress():
             self._require_same_run(config, store, _PLACES + _FREE_ON_RESUME)
+            wide_scales = self.has_wide_scales()
         self.remove(VERSIONS)  # a killed run's shards may be of another number of trainers
         origin = {
             "format_version": FORMAT_VERSION,
             "store_fingerprint": store.manifest.fingerprint,
             "store_generation": store.generation,
-            "wide_scales": not resumes or self.has_wide_scales(),
+            "wide_scales": wide_scales,
         }
         self.write_json(ORIGIN, origin)
         text = yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

@@ -41,14 +41,16 @@ def open_store(config: RunConfig, runs: list[RunFolder], default: str, progress:
     return ingest(config.data, config.store or default, progress)
 
 
-def train_on(store: Store, config: RunConfig, folder: RunFolder, progress: Progress) -> Metrics:
+def train_on(
+    store: Store, config: RunConfig, folder: RunFolder, progress: Progress, wide_scales: bool = True
+) -> Metrics:
     """Return the run's metrics, after training whatever of it has not finished yet."""
     config = config.model_copy(update={"out": folder.url, "store": store.url})
     with folder.sole_use():
         if finished := folder.finished(config, store):
             return finished
         folder.require_unfinished()
-        folder.begin(config, store)
+        folder.begin(config, store, wide_scales)
         run = _train_once if config.seeds == 1 else _train_each_seed
         metrics = run(store, config, folder, progress) | {"out": str(folder)}
         losses, seeds = folder.losses(), runs_in(folder) if config.seeds > 1 else ()
@@ -66,7 +68,8 @@ def _train_each_seed(
     runs = []
     for seed in range(config.seed, config.seed + config.seeds):
         once = config.model_copy(update={"seed": seed, "seeds": 1})
-        runs.append(train_on(store, once, RunFolder(folder / f"seed-{seed}"), progress))
+        own = RunFolder(folder / f"seed-{seed}")
+        runs.append(train_on(store, once, own, progress, folder.has_wide_scales()))
     return over_seeds(runs)
 
 

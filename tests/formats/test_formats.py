@@ -101,6 +101,18 @@ def test_an_unfinished_run_resumes_and_ends_as_the_unbroken_one(release, name, c
     assert RunFolder(str(folder)).losses() == pytest.approx(unbroken, abs=1e-3)
 
 
+def test_the_later_seeds_of_an_unfinished_run_take_the_scales_of_its_first(release):
+    folder = release / "seeds"
+    first = shutil.copytree(release / "roland-unfinished", folder / "seed-0")
+    (folder / "checkpoints").mkdir()
+    shutil.copy(first / ORIGIN, folder / ORIGIN)
+    options = yaml.safe_load((first / CONFIG).read_text())
+    (folder / CONFIG).write_text(yaml.safe_dump(options | {"seeds": 2}))
+    resume(folder)
+    scales = [file.read_text() for file in folder.glob("seed-*/versions/1/scales.json")]
+    assert scales == scales[:1] * 2
+
+
 def test_a_run_from_before_an_option_existed_resumes_with_its_default(release, capsys):
     folder = release / "nef_tgn-unfinished"
     options = yaml.safe_load((folder / CONFIG).read_text())
