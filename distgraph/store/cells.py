@@ -48,8 +48,8 @@ class Cells:
         return " + ".join(self.table.columns[position] for position in positions)
 
     def sample(self, cell: str) -> list[str]:
-        """Return the cell's first values that are not blank."""
-        if None not in self._head[cell]:
+        """Return a cell's or an expression's first values that are not blank."""
+        if None not in self._head.get(cell, [None]):
             return self._head[cell]
         query = f"SELECT {cell} FROM linked WHERE {cell} IS NOT NULL LIMIT {_SAMPLE_ROWS}"
         return [text for (text,) in self.database.rows(query)]

@@ -112,7 +112,7 @@ def _title_lines(head: list[list[str]], given: int | None) -> int:
     width = median_low(map(len, filled.values()))
     is_of_pairs = max(map(len, filled.values())) == 2  # as a node table may be
     for number, row in filled.items():
-        fewest = 2 if is_of_pairs and not _COMMENT.match(row[0]) else _EVENT_COLUMNS
+        fewest = 1 if is_of_pairs and not _COMMENT.match(row[0]) else _EVENT_COLUMNS
         if len(row) == width and sum(map(bool, row)) >= fewest:
             if _is_header(row):
                 return number

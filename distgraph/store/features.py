@@ -49,15 +49,15 @@ def find_features(cells: Cells, data: DataOptions) -> list[Feature]:
             name += "_"
         taken.add(name.casefold())
         is_category = known_as_category(cells.table, position, data)
-        if is_category is None and position not in cells.table.number_types:
-            sample = [text for text in cells.sample(cell) if text.lower() not in _NO_VALUE]
+        typed = [is_typed_number(one, roles.features[number], data) for one, roles in cells.layouts]
+        if is_category is None and not all(typed):
+            sample = cells.sample(_text(cell) if any(typed) else cell)
+            sample = [text for text in sample if text.lower() not in _NO_VALUE]
             is_category = 2 * sum(bool(_LOOKS_NUMERIC.fullmatch(t)) for t in sample) < len(sample)
         if is_category:
             text = _text(cell)
             features.append(Feature(name, cell, True, plain_category(text), f"{text} IS NULL"))
-        elif all(
-            is_typed_number(one, roles.features[number], data) for one, roles in cells.layouts
-        ):
+        elif all(typed):
             features.append(_typed_number(name, cell))
         else:
             mark = _proven_mark(cells, name, cell) if cell in in_doubt else _seen_point(cells, cell)
@@ -71,7 +71,7 @@ def _text(cell: str) -> str:
 
 
 def _typed_number(name: str, cell: str) -> Feature:
-    typed = f"{cell}_typed"
+    typed = f"{cell}_typed::DOUBLE"
     value, is_blank = f"if(isfinite({typed}), {typed}, NULL)", f"(isinf({typed}) IS NOT true)"
     return Feature(name, cell, False, value, is_blank, "a finite number")
 

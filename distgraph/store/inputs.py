@@ -54,7 +54,7 @@ def is_blank_csv(file: Location, size: int | None) -> bool:
     try:
         text = decoded(io.BytesIO(content), file.path, "utf-8-sig").read(_MOST_BLANK_BYTES)
     except OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError:
-        return False  # its reader will say what is wrong
+        return not content  # or else its reader will say what is wrong
     return len(text) < _MOST_BLANK_BYTES and not text.strip()
 
 

@@ -82,7 +82,7 @@ def _fate(scale: TimeScale, features: list[Feature], data: DataOptions) -> str:
     if data.until:
         outside.append(f"ticks >= {scale.parse(data.until, 'data.until')}")
     absent = [f"{cell} IS NULL" for cell in ("src", "dst", "time", *(one.cell for one in features))]
-    absent += [f"isnan({feature.cell}_typed) IS NOT false" for feature in features]
+    absent += [f"isnan({feature.cell}_typed::DOUBLE) IS NOT false" for feature in features]
     unreadable = " OR ".join(
         ["false", *(feature.is_unreadable(f"{feature.cell}_value") for feature in features)]
     )

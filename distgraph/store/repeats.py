@@ -42,7 +42,7 @@ _OVERLAPS = """
         FROM shared JOIN spans ON spans.file = other
         JOIN keyed ON keyed.file = own AND time >= spans.since GROUP BY ALL)
     SELECT own, other, recurring, first, last, recurring = greatest(ours.events, theirs.events),
-        recurring = periods.since AND alike_inside = inside,
+        recurring = periods.since AND 2 * alike_inside >= inside,
         [[alike, within], [alike_inside, inside]]
     FROM periods JOIN spans ours ON ours.file = own JOIN spans theirs ON theirs.file = other
     ORDER BY own, other"""

@@ -12,15 +12,15 @@ def as_text(column: str, kind: str) -> str:
     if kind == "BLOB":
         return f"'0x' || lower(hex(nullif({column}, '')))"
     if kind in _EXACT_BELOW:
-        # As text: DuckDB trusts a footer's range, which leaves NaN out, and would skip a test.
         return f"regexp_replace({column}::VARCHAR, '\\.0$|^-?nan$', '')"
     return f"{column}::VARCHAR"
 
 
-def as_double(column: str, kind: str) -> str:
-    """Give what its text would be read as. A plain cast makes 0.10000000149 of the float 0.1."""
-    is_exact = kind == "DOUBLE" or ("INT" in kind and "HUGE" not in kind)
-    return f"{column}::DOUBLE" if is_exact else f"{column}::VARCHAR::DOUBLE"
+def as_number(column: str, kind: str) -> str:
+    """Give the double that its text would be read as, or the text if a double may lose digits."""
+    if kind == "FLOAT":
+        return f"{column}::VARCHAR::DOUBLE"  # a plain cast makes 0.10000000149 of 0.1
+    return f"{column}::{'VARCHAR' if 'BIGINT' in kind or 'DECIMAL' in kind else 'DOUBLE'}"
 
 
 def plain_id(text: str, kind: str | None = None) -> str:

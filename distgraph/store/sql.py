@@ -48,7 +48,8 @@ def file_literal(path: Path) -> str:
 
 
 def read_parquet(*paths: Path, by_name: bool = False) -> str:
-    options = f"hive_partitioning = false, union_by_name = {by_name}"
+    """Without can_have_nan, DuckDB trusts a footer's range, which leaves NaN out."""
+    options = f"hive_partitioning = false, can_have_nan = true, union_by_name = {by_name}"
     return f"read_parquet([{', '.join(map(file_literal, paths))}], {options})"
 
 

@@ -101,7 +101,7 @@ def _create_views(database: Database, paths: list[Path], features: int, filled: 
         for cell, kind in ((f"feature{number}", "VARCHAR"), (f"feature{number}_typed", "DOUBLE"))
         if cell not in filled
     )
-    files = read_parquet(*paths, by_name=len(filled) > features)
+    files = read_parquet(*paths, by_name=True)
     # Numbering rows as they are read back lets them be copied in parallel.
     database.db.execute(
         "CREATE VIEW cells AS SELECT start + file_row_number AS position, "

@@ -18,7 +18,7 @@ from distgraph.errors import DistgraphError
 from distgraph.store.csv_layout import LONG_ROW, find_layout
 from distgraph.store.options import DataOptions
 from distgraph.store.partitions import partition_values
-from distgraph.store.spellings import as_double, as_text
+from distgraph.store.spellings import as_number, as_text
 from distgraph.store.sql import Database, identifier, literal, read_parquet
 from distgraph.store.text import MAX_LINE_BYTES, Report, file_blocks, piped, without_padding
 
@@ -133,7 +133,7 @@ def _parquet(database: Database, path: Path, name: str) -> Table:
     own = list(map(identifier, names))
     columns = ", ".join(
         [f"{as_text(own[at], kind)} AS column{at}" for at, kind in enumerate(kinds)]
-        + [f"{as_double(own[at], kind)} AS typed{at}" for at, kind in typed.items()]
+        + [f"{as_number(own[at], kind)} AS typed{at}" for at, kind in typed.items()]
     )
 
     def copy(select: Select, target: Path, report: Report) -> int:

@@ -181,6 +181,7 @@ def test_without_append_the_generation_of_the_given_files_is_opened(desk):
         ([1, 2, 3], [2, 3, 4], 2),
         ([2, 3, 4], [1, 2, 3], 2),
         ([1, 2, 3, 4, 5], [2, 3, 4], 3),
+        ([1, 2, 3, 4, 5, 6], [2, 3, 4, 4, 5, 6, 7], 5),  # and a late payment like another
         ([1, 2, 3], [3, 4, 5], 0),  # cut inside an instant
         ([1, 3, 3], [3, 3, 5], 0),
         ([1, 2, 3, 5], [2, 4, 5], 0),  # each has a payment that the other lacks

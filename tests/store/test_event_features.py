@@ -155,14 +155,28 @@ def test_among_equal_parquet_numbers_nan_is_still_missing_and_infinity_refused(d
     assert "row 2: 'amount' is '-inf'" in desk.refusal(with_amounts([1.5, -np.inf, 1.5]))
 
 
-def test_a_skipped_row_keeps_its_parquet_number(desk):
+@pytest.mark.parametrize("amount", [7.0, Decimal(1234567890123456789012)])
+def test_a_skipped_row_keeps_its_parquet_number(desk, amount):
     blank = {"src": ["a", None, None], "dst": ["b", None, None], "time": [1, None, None]}
-    store = desk.load(with_amounts([1.5, 7.0, np.nan], **blank))
-    assert pq.read_table(store.paths("skipped.parquet"))["amount"].to_pylist() == ["7"]
+    store = desk.load(with_amounts([amount, amount, None], **blank))
+    assert pq.read_table(store.paths("skipped.parquet"))["amount"].to_pylist() == [f"{amount:.0f}"]
 
 
 def test_a_category_may_be_a_number_in_a_later_parquet_file(desk):
-    desk.write("src,dst,time,branch\na,b,0,north\na,b,0,south\na,b,0,7\n", "in/1.csv")
-    desk.write(with_amounts([7, 8], "branch"), "in/2.parquet")
+    desk.write("src,dst,time,branch\n" + "a,b,0,north\n" * 5 + "a,b,0,7\n", "in/1.csv")
+    desk.write(with_amounts([7.0], "branch"), "in/2.parquet")
+    desk.write(with_amounts([2**62 + 1], "branch"), "in/3.parquet")
     store = desk.ingest(desk.folder / "in", features="branch")
-    assert [event[3] for event in desk.events(store)] == ["north", "south", "7", "7", "8"]
+    assert store.manifest.category_values == {"branch": ["north", "7", str(2**62 + 1)]}
+
+
+def test_a_later_files_parquet_numbers_count_in_telling_a_number_from_a_category(desk):
+    desk.write("src,dst,time,x\na,b,0,?\n", "in/1.csv")
+    desk.write(with_amounts([1.5, 2.5], "x"), "in/2.parquet")
+    assert desk.ingest(desk.folder / "in", features="x", bad_rows="skip").manifest.numbers == ["x"]
+
+
+def test_nan_among_equal_parquet_numbers_is_no_class_or_value(desk):
+    table = with_amounts([1.0, np.nan, 1.0], "type", flag=[1.0, 1.0, np.nan])
+    manifest = desk.load(table, label="flag").manifest
+    assert (manifest.classes, manifest.category_values) == (["1"], {"type": ["1"]})

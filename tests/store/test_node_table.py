@@ -29,11 +29,17 @@ def test_features_join_by_id_and_an_absent_account_is_counted(desk):
     assert "1 of 4 accounts are absent" in desk.said
 
 
-@pytest.mark.parametrize("title", ["Balances\n\n", "Balances,\n", "# saved on Monday, at noon\n"])
+@pytest.mark.parametrize("title", ["Balances\n\n", "# saved on Monday, at noon\n"])
 def test_a_title_above_two_columns_changes_nothing(desk, title):
     table = "account,balance\n7,1\nc,2\nd,3\n"
     plain, titled = (desk.load(EVENTS, **options(desk, top + table)) for top in ("", title))
     assert titled.manifest.fingerprint == plain.manifest.fingerprint
+
+
+@pytest.mark.parametrize("header", [",kind", "account,"])
+def test_a_header_of_two_columns_may_have_a_blank(desk, header):
+    table = options(desk, f"{header}\n7,shop\nc,bank\nd,shop\n", features=1, node_id=0)
+    assert desk.load(EVENTS, **table).manifest.node_table.absent == 1
 
 
 def test_accounts_first_seen_after_training_change_no_scaler_or_input(desk, monkeypatch):
