@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from distgraph.models.attention_in_place import AttendInPlace
 from distgraph.models.codes import NarrowedCode
-from distgraph.models.layers import Lookup, joined
+from distgraph.models.layers import Lookup, Parts, joined
 
 
 class Attention(nn.Module):
@@ -28,7 +28,7 @@ class Attention(nn.Module):
         self.value = nn.Parameter(torch.empty(heads, key_width, head_width).uniform_(-bound, bound))
         self.scale = head_width**-0.5
 
-    def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
+    def forward(self, own: Lookup, keys: Parts, real: Tensor) -> Tensor:
         key, value = self.key * self.scale, self.value.mT  # both end in the keys' columns
         if self.narrowed is not None:
             key, value = self.narrowed.narrow(key), self.narrowed.narrow(value)
@@ -59,6 +59,6 @@ class Sum(nn.Module):
         super().__init__()
         self.value = nn.Linear(key_width, width, bias=False)
 
-    def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
+    def forward(self, own: Lookup, keys: Parts, real: Tensor) -> Tensor:
         whole = joined(keys)
         return self.value((real[:, None].to(whole.dtype) @ whole).squeeze(1)).relu()

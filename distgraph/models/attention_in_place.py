@@ -12,33 +12,39 @@ from torch import Tensor
 from distgraph.models.attention_kernels import Inputs, Scratch, Sizes, kernels_for
 from distgraph.models.kernel_calls import as_array, side_by_side, threads_for
 from distgraph.models.lanes import Kernel, aligned_zeros, in_whole_lanes
-from distgraph.models.layers import Lookup
+from distgraph.models.layers import Lookup, OneHots, Parts
 
 _ROWS_TOGETHER = 64  # go to one thread, so that two seldom write to one cache line
 
 
 class AttendInPlace(torch.autograd.Function):
     @staticmethod
-    def takes(query: Tensor, keys: list[Lookup]) -> bool:
+    def takes(query: Tensor, keys: Parts) -> bool:
         """Only the query gets a gradient."""
-        tables = [part.table for part in keys]
+        tables = [part.table for part in keys if isinstance(part, Lookup)]
         return not any(table.requires_grad for table in tables) and all(
             tensor.is_cpu and tensor.dtype == torch.float32 for tensor in (query, *tables)
         )
 
     @staticmethod
     def forward(
-        context: Any, query: Tensor, row: Tensor | None, keys: list[Lookup], real: Tensor
+        context: Any, query: Tensor, row: Tensor | None, keys: Parts, real: Tensor
     ) -> Tensor:
         """query: [heads, rows, D]. Each node takes its `row` of that, or else they are in order."""
         (heads, _, width), (nodes, count) = query.shape, real.shape
         slots = np.arange(nodes * count, dtype=np.int32).reshape(nodes, count)
-        parts = tuple(part.table.shape[-1] for part in keys)
-        context.sizes = Sizes(heads, count, parts, width, *map(in_whole_lanes, (width, count)))
+        columns = np.empty((nodes, count, 0), np.int16)
+        if isinstance(last := keys[-1], OneHots):
+            keys, columns = keys[:-1], as_array(last.columns)
+        dense = [part if isinstance(part, Lookup) else Lookup(part.values()) for part in keys]
+        parts = tuple(part.table.shape[-1] for part in dense)
+        strides = map(in_whole_lanes, (sum(parts), count))
+        context.sizes = Sizes(heads, count, columns.shape[-1], parts, sum(parts), *strides)
         context.inputs = Inputs(
             np.arange(nodes, dtype=np.int32) if row is None else as_array(row),
-            tuple(as_array(part.table).reshape(-1, part.table.shape[-1]) for part in keys),
-            tuple(slots if part.row is None else as_array(part.row) for part in keys),
+            tuple(as_array(part.table).reshape(-1, part.table.shape[-1]) for part in dense),
+            tuple(slots if part.row is None else as_array(part.row) for part in dense),
+            columns,
             as_array(real),
             np.empty((heads, nodes, count), np.float32),
         )

@@ -29,9 +29,10 @@ _LOWEST = np.finfo(np.float32).min
 class Sizes(NamedTuple):
     heads: int
     keys: int  # K
-    parts: tuple[int, ...]  # the widths that make up a key
-    width: int  # their sum, D
-    key_stride: int  # D in whole lanes
+    categories: int  # C
+    parts: tuple[int, ...]  # the widths that make up a key, before its one-hot columns
+    width: int  # their sum
+    key_stride: int  # that in whole lanes
     score_stride: int  # K in whole lanes
 
 
@@ -39,6 +40,7 @@ class Inputs(NamedTuple):
     query_row: np.ndarray  # int32 [n]
     tables: tuple[np.ndarray, ...]  # float32 [rows, width]: a key has one row of each
     indexes: tuple[np.ndarray, ...]  # int32 [n, K]
+    one_hots: np.ndarray  # int16 [n, K, C]: columns after the parts, from 1, or 0 for none
     real: np.ndarray  # bool [n, K]
     weights: np.ndarray  # float32 [heads, n, K]: filled going forward, and read going back
 
@@ -64,6 +66,8 @@ def kernels_for(sizes: Sizes) -> tuple[Kernel, Kernel]:
             for head in range(sizes.heads):
                 _weighted_sum(sizes, inputs.weights[head, node], scratch)
                 copy_row(scratch.vectors, pooled[head, node], sizes.width)
+                pooled[head, node][sizes.width :] = 0
+                _add_one_hots(sizes, inputs, node, inputs.weights[head, node], pooled[head, node])
 
     def backward(inputs: Inputs, pull: Any, of_query: Any, scratch: Scratch, nodes: Any) -> None:
         """Add to the query's gradient from `pull`, which is that of `pooled`."""
@@ -74,9 +78,11 @@ def kernels_for(sizes: Sizes) -> tuple[Kernel, Kernel]:
                 of_scores = scratch.scores[head * sizes.score_stride :]
                 _through_softmax(sizes, inputs.weights[head, node], of_scores)
                 _weighted_sum(sizes, of_scores, scratch)
-                add_row(scratch.vectors, of_query[head, inputs.query_row[node]], sizes.width)
+                target = of_query[head, inputs.query_row[node]]
+                add_row(scratch.vectors, target, sizes.width)
+                _add_one_hots(sizes, inputs, node, of_scores, target)
 
-    name = (sizes.heads, sizes.keys, *sizes.parts)
+    name = (sizes.heads, sizes.keys, sizes.categories, *sizes.parts)
     return sized_kernel(forward, name), sized_kernel(backward, name)
 
 
@@ -102,7 +108,28 @@ def _score(
             for column in range(0, stride, LANES):
                 factors = load(scratch.vectors, head * stride + column)
                 sums += load(scratch.keys, key * stride + column) * factors
-            scratch.scores[head * sizes.score_stride + key] = total(sums)
+            hot_part = _at_one_hots(sizes, inputs.one_hots[node, key], vectors[head, row])
+            scratch.scores[head * sizes.score_stride + key] = total(sums) + hot_part
+
+
+@inlined
+def _at_one_hots(sizes: Sizes, one_hots: np.ndarray, vector: np.ndarray) -> np.float32:
+    summed = np.float32(0)
+    for category in range(sizes.categories):
+        hot = np.uint16(one_hots[category])
+        summed += vector[np.uint32(sizes.width - 1 + hot)] * (hot > 0)
+    return summed
+
+
+@inlined
+def _add_one_hots(
+    sizes: Sizes, inputs: Inputs, node: int, weights: np.ndarray, target: np.ndarray
+) -> None:
+    """Add each key's weight to its one-hot columns, of which few are not zero."""
+    for key in range(sizes.keys):
+        for category in range(sizes.categories):
+            hot = np.uint16(inputs.one_hots[node, key, category])
+            target[np.uint32(sizes.width - 1 + hot)] += weights[key] * (hot > 0)
 
 
 @inlined

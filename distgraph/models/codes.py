@@ -1,13 +1,12 @@
 """Turns ages and edges into vectors."""
 
 import math
-from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
 
 from distgraph.config.model import NefOptions
-from distgraph.models.layers import Lookup, joined
+from distgraph.models.layers import Lookup, OneHots, Parts, joined
 from distgraph.sampling.plan import Edges
 from distgraph.sampling.scales import Scales
 
@@ -102,37 +101,19 @@ TIME_CODES: dict[str, type[TimeCode]] = {"thresholds": ThresholdCode, "fourier":
 class EdgeCode(nn.Module):
     """Direction, scaled numbers and one-hot categories, side by side."""
 
-    MOST_PARTS = 4  # attention's kernels grow with each
-    one_hots: Tensor
-    columns_before: Tensor
-
     def __init__(self, scales: Scales) -> None:
         super().__init__()
-        self._widths = [len(known) for known in scales.vocabularies]
-        one_hots = torch.eye(1 + max(self._widths, default=0))[:, 1:]  # the first is a blank's
-        before = torch.tensor([0, *accumulate(self._widths)][:-1], dtype=torch.int32)
-        self.register_buffer("one_hots", one_hots, persistent=False)
-        self.register_buffer("columns_before", before, persistent=False)
+        self._one_hot_width = scales.one_hot_width
 
     def forward(self, edges: Edges[Tensor]) -> Tensor:
-        parts = self._parts(edges)
+        parts = self.parts(edges)
         return joined(parts) if len(parts) > 1 else edges.values
 
-    def lookups(self, edges: Edges[Tensor]) -> list[Lookup]:
-        """Return the same in parts, so that one-hot rows need not be copied out."""
-        parts = self._parts(edges)
-        return parts if len(parts) <= self.MOST_PARTS else [Lookup(joined(parts))]
-
-    def _parts(self, edges: Edges[Tensor]) -> list[Lookup]:
-        parts = [Lookup(edges.values)]
-        if edges.categories.shape[-1]:  # bare edges have none
-            rows = (edges.categories - self.columns_before).clamp_(min=0).unbind(-1)
-            parts += [
-                Lookup(self.one_hots[:, :width], row)
-                for width, row in zip(self._widths, rows, strict=True)
-                if width
-            ]
-        return parts
+    def parts(self, edges: Edges[Tensor]) -> Parts:
+        """Return the same, without writing out the one-hot columns."""
+        if self._one_hot_width and edges.categories.shape[-1]:  # bare edges have none
+            return [Lookup(edges.values), OneHots(edges.categories, self._one_hot_width)]
+        return [Lookup(edges.values)]
 
 
 def walk_feature_widths(nef: NefOptions, scales: Scales) -> tuple[int, int]:

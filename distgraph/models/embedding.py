@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from distgraph.config.model import ModelOptions
 from distgraph.models.attention import Attention, Sum
 from distgraph.models.codes import TIME_CODES, EdgeCode, LogAge, NarrowedCode, ThresholdCode
-from distgraph.models.layers import Lookup, gather
+from distgraph.models.layers import Lookup, Parts, gather
 from distgraph.models.statistics_code import node_code
 from distgraph.sampling.plan import Queries
 from distgraph.sampling.scales import Scales
@@ -63,7 +63,7 @@ class Embedder(nn.Module):
                 if embeddings is None
                 else Lookup(embeddings.unflatten(0, hop.row.shape)),
                 self.time_code.lookup(hop.edges.age),
-                *self.edge_code.lookups(hop.edges),
+                *self.edge_code.parts(hop.edges),
             ]
             keys += [Lookup(nef)] if nef is not None and depth == 0 else []
             nodes = Lookup(current, hops[depth - 1].row.flatten()) if depth else own
@@ -87,7 +87,7 @@ class GraphLayer(nn.Module):
         self.skip = nn.Linear(width, width)
         self.merge = nn.Sequential(nn.LayerNorm(width), nn.ReLU(), nn.Linear(width, width))
 
-    def forward(self, own: Lookup, keys: list[Lookup], real: Tensor) -> Tensor:
+    def forward(self, own: Lookup, keys: Parts, real: Tensor) -> Tensor:
         """own [n, D]; keys: the parts of [n, K, key_width]; real: bool [n, K]."""
         skipped = own.through(self.skip).values()
         return own.values() + self.merge(skipped + self.pool(own, keys, real))

@@ -1,6 +1,6 @@
 """Small pieces that several modules share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -51,7 +51,21 @@ class Lookup(NamedTuple):
         return Lookup(self.values())
 
 
-def joined(parts: list[Lookup]) -> Tensor:
+class OneHots(NamedTuple):
+    """Several categories' one-hot codes side by side, not yet written out."""
+
+    columns: Tensor  # int16 [..., C]: from 1, or 0 for none
+    width: int
+
+    def values(self) -> Tensor:
+        zeros = self.columns.new_zeros(*self.columns.shape[:-1], 1 + self.width, dtype=torch.float)
+        return zeros.scatter_(-1, self.columns.long(), 1)[..., 1:]
+
+
+type Parts = Sequence[Lookup | OneHots]  # of a vector
+
+
+def joined(parts: Parts) -> Tensor:
     return torch.cat([part.values() for part in parts], dim=-1)
 
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from distgraph.models.attention import attend
 from distgraph.models.attention_in_place import AttendInPlace
 from distgraph.models.codes import EdgeCode
-from distgraph.models.layers import joined
+from distgraph.models.layers import Lookup, joined
 from distgraph.sampling.plan import Edges
 from distgraph.sampling.scales import Scales
 
@@ -30,11 +30,17 @@ def edges_and_code(widths):
 def test_each_category_has_its_own_one_hot_columns(widths):
     edges, code, expected = edges_and_code(widths)
     assert torch.equal(code(edges), expected)
-    assert torch.equal(joined(code.lookups(edges)), expected)
+    assert torch.equal(joined(code.parts(edges)), expected)
 
 
-def test_attention_reads_one_hot_rows_in_place():
-    edges, code, expected = edges_and_code((1, 0, 20))
-    query = torch.randn(2, 30, expected.shape[-1])
-    pooled = AttendInPlace.apply(query, None, code.lookups(edges), edges.real)
-    torch.testing.assert_close(pooled, attend(query, expected, edges.real))
+@pytest.mark.parametrize("widths", [(0,), (1, 0, 20), (2, 64, 1, 5, 7)])
+@pytest.mark.parametrize("after", [0, 1])
+def test_attention_reads_one_hot_columns_in_place(widths, after):
+    edges, code, expected = edges_and_code(widths)
+    more = [torch.randn(30, 4, 2)] * after
+    keys, row = torch.cat([expected, *more], dim=-1), torch.randint(9, (30,), dtype=torch.int32)
+    query = torch.randn(2, 9, keys.shape[-1], requires_grad=True)
+    found = AttendInPlace.apply(query, row, [*code.parts(edges), *map(Lookup, more)], edges.real)
+    plain, pull = attend(query[:, row], keys, edges.real), torch.randn_like(found)
+    torch.testing.assert_close(found, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(one, query, pull) for one in (found, plain)))
