@@ -84,9 +84,13 @@ def tidy(root: Location, latest: Manifest) -> None:
     for name in _parts(root) - latest.files.keys():
         unlisted[_generation(name)].add(name)
     for generation, names in unlisted.items():
-        # Those of a later generation may be another writer's, still at work.
-        if generation and generation <= latest.generation:
-            for name in names - read_manifest(root, generation).files.keys():
+        # A later one may be another writer's, still at work. An earlier one's own index is often
+        # unlisted by now, but a writer that failed has also left a table: those are placed first.
+        tables = {name for name in names if not name.startswith(f"{INDEX}/")}
+        is_earlier = generation and generation < latest.generation
+        if generation == latest.generation or (is_earlier and tables):
+            listed = read_manifest(root, generation).files
+            for name in sorted(names - listed.keys(), key=tables.__contains__):
                 with suppress(FileNotFoundError):
                     root.fs.rm_file((root / name).path)
 

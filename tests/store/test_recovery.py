@@ -60,6 +60,19 @@ def test_an_append_killed_at_any_point_leaves_the_store_whole_and_resumes(desk, 
     assert "Resuming an earlier ingest after its stage 'sort'" in desk.said
 
 
+def test_only_a_generation_with_a_failed_writers_files_is_read_again(desk, monkeypatch):
+    store = desk.load(TEXT)
+    for day in range(4, 8):
+        desk.append(store, HEADER + f"d,a,{day},8,wire\n")
+    for left in ("events/000002-000000-{}.parquet", "index/000002-src-{}.bin"):
+        Path(store.url, left.format("0" * 16)).touch()
+    asked, read = [], publishing.read_manifest
+    monkeypatch.setattr(publishing, "read_manifest", lambda *a: asked.append(a[1]) or read(*a))
+    desk.append(store, HEADER + "d,a,9,8,wire\n")
+    listed, present = listed_and_present(store.url)
+    assert (asked, listed) == ([2], present)
+
+
 def test_a_writer_killed_after_its_manifest_has_appended_once(desk):
     first = desk.load(TEXT)
     copy = Path(first.url, "manifest.json")
