@@ -14,6 +14,7 @@ from distgraph.store.location import Location
 from distgraph.store.manifest import NODE_FEATURES, NODES, NodeTable
 from distgraph.store.names import plain
 from distgraph.store.options import DataOptions
+from distgraph.store.shards import rows_per_group
 from distgraph.store.spellings import plain_category
 from distgraph.store.sql import literal, open_database, read_parquet
 from distgraph.store.staging import stage_cells
@@ -43,7 +44,7 @@ def join_node_table(
         )
         array[:] = np.nan
         query = f"SELECT node, {', '.join(columns.values())} FROM joined"
-        for batch in database.db.sql(query).to_arrow_reader():
+        for batch in database.db.sql(query).to_arrow_reader(rows_per_group(1 + len(columns))):
             node, *values = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
             array[node] = np.column_stack(values)
     return NodeTable(features=list(columns), absent=nodes - joined, inputs=cells.inputs)

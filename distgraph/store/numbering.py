@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from distgraph.errors import DistgraphError
 from distgraph.store.features import LABEL, Feature
+from distgraph.store.shards import rows_per_group
 from distgraph.store.spellings import plain_category, plain_class
 from distgraph.store.sql import Database, identifier, read_parquet
 
@@ -121,4 +122,4 @@ def sorted_events(
             joins += f" LEFT JOIN {codes} ON {feature.cell} = {codes}.value"
         selected.append(f"{value} AS {identifier(feature.name)}")
     query = f"SELECT {', '.join(selected)} FROM with_dst{joins} ORDER BY time, with_dst.position"
-    return database.db.sql(query).to_arrow_reader()
+    return database.db.sql(query).to_arrow_reader(rows_per_group(len(selected)))

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from distgraph.store.features import LABEL
 from distgraph.store.index_builder import EventBatch
 
 EVENTS_PER_SHARD = 1 << 20
-_EVENTS_PER_BATCH = 1 << 16  # the index builder makes several copies of a batch's features
+_CELLS_PER_GROUP = 1 << 22
+_CELLS_PER_BATCH = 1 << 19  # the index builder makes several copies of a batch's features
 
 
 class ShardWriter:
@@ -30,25 +32,28 @@ class ShardWriter:
         # One hash per array, so that the shards' boundaries do not matter.
         self._hashes = [hashlib.sha256() for _ in EventBatch._fields]
 
-    def write(self, events: Iterable[pa.RecordBatch]) -> Iterator[EventBatch]:
-        with ThreadPoolExecutor(1) as writer:
-            for number, shard in enumerate(_in_equal_parts(events)):
-                writing = writer.submit(self._write_shard, number, shard)
-                for start in range(0, len(shard), _EVENTS_PER_BATCH):
-                    yield self._hashed_batch(shard.slice(start, _EVENTS_PER_BATCH))
-                writing.result()
+    def write(self, events: pa.RecordBatchReader) -> Iterator[EventBatch]:
+        size, batch = rows_per_group(len(events.schema)), _CELLS_PER_BATCH // len(events.schema)
+        groups = zip(count(0, size), _in_equal_parts(events, size))
+        for number, shard in groupby(groups, lambda group: group[0] // EVENTS_PER_SHARD):
+            with self._opened(number, events.schema) as file, ThreadPoolExecutor(1) as beside:
+                for first, group in shard:
+                    writing = beside.submit(file.write_table, group)
+                    if self._labels is not None:
+                        labels = group[LABEL.name].fill_null(-1).to_numpy()
+                        self._labels[first : first + len(group)] = labels
+                    for start in range(0, len(group), batch):
+                        yield self._hashed_batch(group.slice(start, batch))
+                    writing.result()
 
-    def _write_shard(self, number: int, shard: pa.Table) -> None:
-        pq.write_table(
-            shard,
+    def _opened(self, number: int, schema: pa.Schema) -> pq.ParquetWriter:
+        return pq.ParquetWriter(
             self._folder / f"{number:06}.parquet",
+            schema,
             compression="zstd",
             use_dictionary=self._categories,
             column_encoding={"time": "DELTA_BINARY_PACKED"},
         )
-        if self._labels is not None:
-            start = number * EVENTS_PER_SHARD
-            self._labels[start : start + len(shard)] = shard[LABEL.name].fill_null(-1).to_numpy()
 
     def _hashed_batch(self, events: pa.Table) -> EventBatch:
         batch = EventBatch(
@@ -66,6 +71,14 @@ class ShardWriter:
         return hashlib.sha256(b"".join(part.digest() for part in self._hashes)).hexdigest()
 
 
+def rows_per_group(columns: int) -> int:
+    """A wide table's shard would not fit in memory, so it is written in equal parts."""
+    rows = EVENTS_PER_SHARD
+    while rows * columns > _CELLS_PER_GROUP:
+        rows //= 2
+    return rows
+
+
 def fingerprint(meaning: list[Any], nodes_file: Path, arrays: list[np.ndarray]) -> str:
     """Identify events, together with their ids and whatever gives them meaning."""
     digest = hashlib.sha256(json.dumps(meaning).encode())
@@ -76,15 +89,15 @@ def fingerprint(meaning: list[Any], nodes_file: Path, arrays: list[np.ndarray]) 
     return digest.hexdigest()[:32]
 
 
-def _in_equal_parts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def _in_equal_parts(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.Table]:
     """DuckDB's batches vary with its threads, and shards should not."""
     waiting: list[pa.RecordBatch] = []
     for batch in batches:
         waiting.append(batch)
-        while sum(map(len, waiting)) >= EVENTS_PER_SHARD:
+        while sum(map(len, waiting)) >= size:
             table = pa.Table.from_batches(waiting)
-            yield table.slice(0, EVENTS_PER_SHARD)
-            waiting = table.slice(EVENTS_PER_SHARD).to_batches()
+            yield table.slice(0, size)
+            waiting = table.slice(size).to_batches()
     if sum(map(len, waiting)):
         yield pa.Table.from_batches(waiting)
 

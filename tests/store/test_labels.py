@@ -3,6 +3,7 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from distgraph.store import features, numbering, parsing, shards
@@ -75,3 +76,14 @@ def test_values_that_an_older_store_kept_as_written_still_meet_their_like(desk, 
     store = desk.append(store, header + "a,b,3,5411.0,True\na,b,4,5411,false\n")
     assert store.manifest.classes == ["False", "True"]
     assert desk.events(store)[2:] == [("a", "b", 3, "5411.0", 1), ("a", "b", 4, "5411.0", 0)]
+
+
+def test_a_wide_tables_shards_are_written_in_parts_and_hold_the_same(desk, monkeypatch):
+    text = "src,dst,time,amount,y\n" + "".join(f"a,b,{-n},{n},{n % 3}\n" for n in range(21))
+    whole = desk.load(text, label="y")
+    monkeypatch.setattr(shards, "EVENTS_PER_SHARD", 8)
+    monkeypatch.setattr(shards, "_CELLS_PER_GROUP", 4 * 5)
+    parted = desk.load(text, label="y")
+    assert [pq.ParquetFile(file).num_row_groups for file in parted.paths("events")] == [2, 2, 2]
+    assert desk.events(parted) == desk.events(whole)
+    assert parted.manifest.fingerprint == whole.manifest.fingerprint
