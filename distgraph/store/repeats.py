@@ -35,7 +35,7 @@ _OVERLAPS = """
         SELECT own, other, sum(recurring) AS recurring, min(time) AS first, max(time) AS last,
             sum(alike) AS alike,
             greatest(0, sum(alike) - arg_min(alike, time) - arg_max(alike, time)) AS alike_inside
-        FROM instants GROUP BY ALL
+        FROM instants GROUP BY ALL HAVING sum(instants.recurring) > 1
     ), periods AS (
         SELECT shared.*, count(*) AS since, count_if(time BETWEEN first AND last) AS within,
             count_if(time > first AND time < last) AS inside
