@@ -132,9 +132,8 @@ class RunFolder:
             raise DistgraphError(f"{self} holds a finished run. Set out to a new folder.")
         if self.has(ORIGIN):
             return
-        saved = set(self.names(CHECKPOINTS)) - {
-            f"{ORIGIN}.partial"
-        }  # a first write may have failed
+        # A first write that failed leaves the folder, and perhaps its draft.
+        saved = set(self.names(CHECKPOINTS)) - {f"{ORIGIN}.partial"}
         if saved or any(map(self.has, (CONFIG, LOSSES, REPORT, SWEEP, VERSIONS))):
             raise DistgraphError(
                 f"{self} is no run, and holds files that one would overwrite. "

@@ -63,9 +63,10 @@ def guard_against_repeats(parent: Store, added: Events, progress: Progress) -> N
     resent = _among(added, stored).events
     covers_period, adds_nothing = count == len(stored["time"]), resent == len(added["time"])
     nearly_all = any(
-        _is_mostly_among(events, others, first + margin, last - margin)
-        for events, others in ((stored, added), (added, stored))
-        for margin in (0, 1)
+        _is_nearly_all(found, len(events["time"][_between(events["time"], first, last)]))
+        or _is_mostly_among(events, others, first + 1, last - 1)
+        for found, events, others in ((count, stored, added), (resent, added, stored))
+        if found >= _FEWEST_RESENT
     )
     is_chance = _is_chance(count, first == last, covers_period and adds_nothing)
     if (covers_period or adds_nothing or nearly_all) and not is_chance:

@@ -33,18 +33,21 @@ class ShardWriter:
         self._hashes = [hashlib.sha256() for _ in EventBatch._fields]
 
     def write(self, events: pa.RecordBatchReader) -> Iterator[EventBatch]:
-        size, batch = rows_per_group(len(events.schema)), _CELLS_PER_BATCH // len(events.schema)
+        size = rows_per_group(len(events.schema))
         groups = zip(count(0, size), _in_equal_parts(events, size))
         for number, shard in groupby(groups, lambda group: group[0] // EVENTS_PER_SHARD):
             with self._opened(number, events.schema) as file, ThreadPoolExecutor(1) as beside:
                 for first, group in shard:
                     writing = beside.submit(file.write_table, group)
-                    if self._labels is not None:
-                        labels = group[LABEL.name].fill_null(-1).to_numpy()
-                        self._labels[first : first + len(group)] = labels
-                    for start in range(0, len(group), batch):
-                        yield self._hashed_batch(group.slice(start, batch))
+                    yield from self._batches(first, group)
                     writing.result()
+
+    def _batches(self, first: int, group: pa.Table) -> Iterator[EventBatch]:
+        if self._labels is not None:
+            self._labels[first : first + len(group)] = group[LABEL.name].fill_null(-1).to_numpy()
+        size = _CELLS_PER_BATCH // group.num_columns
+        for start in range(0, len(group), size):
+            yield self._hashed_batch(group.slice(start, size))
 
     def _opened(self, number: int, schema: pa.Schema) -> pq.ParquetWriter:
         return pq.ParquetWriter(
