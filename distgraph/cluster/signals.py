@@ -1,6 +1,7 @@
 """Lets a run save a checkpoint before Ctrl-C or SIGTERM ends it."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,16 +10,19 @@ from typing import Any
 from distgraph.errors import DistgraphError, Stopped
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SECONDS_TO_REMIND = 1
 
 
 @contextmanager
 def stop_requests(patient: bool) -> Iterator[Callable[[], bool]]:
     """Yield whether a signal has come. A second one, or unless `patient` the first, ends it."""
     received: list[int] = []
+    ended = threading.Event()
 
     def note(number: int, frame: Any) -> None:
         received.append(number)
         if len(received) > patient:
+            threading.Thread(target=_remind, args=(number, ended), daemon=True).start()
             raise Stopped
 
     # Only the main thread may handle signals.
@@ -26,13 +30,25 @@ def stop_requests(patient: bool) -> Iterator[Callable[[], bool]]:
     before = {number: signal.signal(number, note) for number in ours}
     try:
         yield lambda: bool(received)
-    # DuckDB's interrupt is a plain one. After an error in saving, a sweep would go on.
-    except (KeyboardInterrupt, DistgraphError) as interrupt:
-        if not received:
+    except (KeyboardInterrupt, Exception) as error:
+        # After an error in saving, a sweep would go on.
+        is_ours = isinstance(error, KeyboardInterrupt | DistgraphError)
+        # Native code that `note` interrupts may raise an error of its own instead.
+        if len(received) <= (0 if is_ours else patient):
             raise
-        stop = Stopped(*interrupt.args)
+        stop = Stopped(*error.args) if is_ours else Stopped()
         stop.signal = received[0]
         raise stop from None
     finally:
+        ended.set()
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _remind(number: int, ended: threading.Event) -> None:
+    """An interrupt is lost if it lands in a finaliser, or in an import that a library tries."""
+    main = threading.main_thread().ident or 0
+    while not ended.wait(_SECONDS_TO_REMIND):
+        if sys._current_exceptions()[main] is None:  # or it is on its way, and cleaning up
+            signal.pthread_kill(main, number)
+            return

@@ -133,12 +133,12 @@ def open_database(scratch: Path, memory_gb: float) -> Iterator[Database]:
         "temp_directory": str(scratch / "spill"),
     }
     with duckdb.connect(config=settings) as db:
-        [(cores,)] = db.execute("SELECT current_setting('threads')").fetchall()
-        threads = min(cores, int(memory_gb / _GB_PER_THREAD))
-        db.execute(f"SET threads = {threads}")
-        db.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
-        db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
         try:
+            [(cores,)] = db.execute("SELECT current_setting('threads')").fetchall()
+            threads = min(cores, int(memory_gb / _GB_PER_THREAD))
+            db.execute(f"SET threads = {threads}")
+            db.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
+            db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
             yield Database(db, scratch, memory_gb / threads, threads)
         except duckdb.OutOfMemoryException as error:
             raise DistgraphError(

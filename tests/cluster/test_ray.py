@@ -196,7 +196,8 @@ def test_sigterm_before_the_trainers_start_ends_the_job_and_its_own_ray(network)
     started = psutil.Process(process.pid).children(recursive=True)
     assert "raylet" in [one.name() for one in started]
     process.terminate()
-    assert process.wait(60) == 128 + signal.SIGTERM
+    output, _ = process.communicate(timeout=60)
+    assert process.returncode == 128 + signal.SIGTERM, output
     until(lambda: not any(map(is_alive, started)), "Ray to end", 30)
 
 
