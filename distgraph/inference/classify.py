@@ -48,12 +48,11 @@ class AccountLabels:
 def classify(
     oracle: Oracle, labels: AccountLabels, now: int, out: Destination, config: ClassifyConfig
 ) -> Metrics:
-    dates, firsts = np.unique(labels.time, return_index=True)
     parts = []
-    for date, first, nodes in zip(dates, firsts, np.split(labels.node, firsts[1:]), strict=True):
-        oracle.engine.progress.advance("Embedding", first, len(labels.node))
-        oracle.advance_to(int(date))
-        parts.append(_describe(oracle, nodes))
+    for rows in oracle.trained.timeline.sittings(labels.time):
+        oracle.engine.progress.advance("Embedding", rows.start, len(labels.node))
+        oracle.advance_to(int(labels.time[rows.start]))
+        parts.append(_describe(oracle, labels.node[rows], labels.time[rows]))
     inputs, group = np.concatenate(parts), oracle.engine.group
 
     oracle.engine.progress.say(f"Fitting LightGBM on {len(inputs):,} labels")
@@ -65,7 +64,7 @@ def classify(
     oracle.advance_to(now)
     with out.opened(group.leads) as write:
         for accounts in known_accounts(oracle.trained.store, now, senders_only=True):
-            described = _describe(oracle, accounts.node)
+            described = _describe(oracle, accounts.node, np.full_like(accounts.node, now))
             if classifier is not None:
                 scores = classifier.probabilities(described)
                 write(
@@ -74,12 +73,12 @@ def classify(
     return metrics
 
 
-def _describe(oracle: Oracle, nodes: np.ndarray) -> np.ndarray:
+def _describe(oracle: Oracle, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
     index = oracle.index
-    plain = aggregates(index.histories, index.numbers, nodes, oracle.time)
+    plain = aggregates(index.histories, index.numbers, nodes, times)
     # Trees see only order, and a logarithm keeps a sum of wei within float32.
     plain = (np.sign(plain) * np.log1p(np.abs(plain))).astype(np.float32)
-    return np.hstack([plain, oracle.described(nodes)])
+    return np.hstack([plain, oracle.described(nodes, times)])
 
 
 def _compare(

@@ -12,9 +12,10 @@ from distgraph.evaluation.programme import Exam
 from distgraph.inference.columns import batches
 from distgraph.inference.trained import Trained
 from distgraph.inference.versions import Memory, folder_of
+from distgraph.models.base import Output
 from distgraph.run_folder import WEIGHTS
 from distgraph.sampling.course import ALL, Pass, Question
-from distgraph.sampling.routes import distinct_by_owner
+from distgraph.sampling.routes import distinct_with_key
 from distgraph.sampling.surroundings import surroundings
 from distgraph.training.engine import Engine, finite
 from distgraph.training.tensor_files import DamagedFile, load_rows, read_tensors
@@ -58,28 +59,27 @@ class Oracle:
             self._steps_taken = steps
 
     def advance_to(self, time: int) -> None:
-        """Take in exactly the events before `time`. Time must not go back."""
-        steps, until = self.trained.timeline.steps_before(time)
-        self.advance(steps)
-        if until is not None:
-            self.engine.replay([Exam(Pass(ALL, range(steps, steps + 1), until=until))], None)
+        """Be ready for questions about the events before `time`. Time must not go back."""
+        self.advance(self.trained.timeline.steps_before(time))
         self.time = time
 
-    def described(self, nodes: np.ndarray) -> np.ndarray:
+    def described(self, nodes: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
         """Return what users get as embeddings: the model's, and then each node's surroundings."""
         group, index = self.engine.group, self.index
-        own = nodes[group.share(len(nodes))]
+        times, own = self._or_now(times, nodes), group.share(len(nodes))
         with ThreadPoolExecutor(1) as beside:
-            around = beside.submit(surroundings, index.histories, index.numbers, own, self.time)
-            return np.hstack([self.embeddings(nodes), group.gather(around.result())])
+            around = beside.submit(
+                surroundings, index.histories, index.numbers, nodes[own], times[own]
+            )
+            return np.hstack([self.embeddings(nodes, times), group.gather(around.result())])
 
-    def embeddings(self, nodes: np.ndarray) -> np.ndarray:
-        """Return the model's, float32 [n, D]."""
-        group = self.engine.group
+    def embeddings(self, nodes: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
+        """Return the model's, float32 [n, D]. Any `times` are of the sitting that begins now."""
+        group, times = self.engine.group, self._or_now(times, nodes)
         # Grouped so, both families keep the order in which they were asked.
-        distinct, place = distinct_by_owner(nodes, group.size)
+        first, place = distinct_with_key(nodes, times, group.size)
         parts = []
-        for output in self.engine.answer(self._questions(_NODES_PER_QUESTION, distinct, None)):
+        for output in self._answers(_NODES_PER_QUESTION, times[first], nodes[first], None):
             if output.embeddings is None:
                 raise DistgraphError(f"model={self.engine.config.model.name} has no embeddings.")
             parts.append(group.gather(output.embeddings.cpu().numpy()))
@@ -87,14 +87,25 @@ class Oracle:
 
     def logits(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """Return float32 [P]."""
-        outputs = self.engine.answer(self._questions(_PAIRS_PER_QUESTION, src, dst))
+        outputs = self._answers(_PAIRS_PER_QUESTION, self._or_now(None, src), src, dst)
         return np.concatenate([self.engine.group.gather(finite(output)) for output in outputs])
 
-    def _questions(self, size: int, src: np.ndarray, dst: np.ndarray | None) -> Iterator[Question]:
-        for rows in batches(len(src), size * self.engine.group.size):
-            yield Question(
-                next(self._serial), self.time, src[rows], None if dst is None else dst[rows]
+    def _or_now(self, times: np.ndarray | None, nodes: np.ndarray) -> np.ndarray:
+        return np.full(len(nodes), self.time) if times is None else times
+
+    def _answers(
+        self, size: int, time: np.ndarray, src: np.ndarray, dst: np.ndarray | None
+    ) -> Iterator[Output]:
+        return self.engine.answer(
+            Question(
+                next(self._serial),
+                self.time,
+                time[rows],
+                src[rows],
+                None if dst is None else dst[rows],
             )
+            for rows in batches(len(src), size * self.engine.group.size)
+        )
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """The steps in which a finished run replays a store, however its events were cut into files."""
 
 import hashlib
+from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -46,16 +48,23 @@ class Timeline:
         starts = np.append(cut_snapshots(self.cadence.snapshot, time, scale).start, time[-1] + 1)
         return snapshot_steps(time, starts, self.config.events_per_step, closing=True)
 
-    def steps_before(self, time: int) -> tuple[int, int | None]:
-        """Return how many steps a question at `time` needs, and where to cut one more short."""
+    def steps_before(self, time: int) -> int:
+        """Return how many whole steps a question at `time` needs."""
         steps, events = self.steps, int(np.searchsorted(self.store.index.time, time))
-        if not events:
-            return 0, None
-        if self.cadence.snapshot:
-            following = steps.start_after(self.store.index.time[events - 1])
-            return steps.of_snapshot(following)[1].start, None
-        whole = steps.holding(events)
-        return whole, events if steps.bounds[whole] < events else None
+        if not (events and self.cadence.snapshot):
+            return steps.holding(events) if events else 0
+        following = steps.start_after(self.store.index.time[events - 1])
+        return steps.of_snapshot(following)[1].start
+
+    def sittings(self, times: np.ndarray) -> Iterator[slice]:
+        """Cut ascending times into runs that one question can hold."""
+        # A model that updates every node would sample the whole snapshot for each time.
+        key = int if self.config.model.roland.updates_all else self.steps_before
+        start = 0
+        while start < len(times):
+            stop = bisect_right(times, key(times[start]), start, key=key)
+            yield slice(start, stop)
+            start = stop
 
     def closed_steps(self) -> int:
         """Return how many steps would stay as they are if later events followed."""

@@ -110,12 +110,8 @@ class Trained:
         return None
 
     def programme(
-        self,
-        sources: Mapping[str, CandidateSource] | None = None,
-        strangers: bool = False,
-        revisits: bool = False,
+        self, sources: Mapping[str, CandidateSource] | None = None, strangers: bool = False
     ) -> Programme:
-        """With `revisits`, a step that was cut short for one question is then taken whole."""
         config, steps = self.config, self.timeline.steps
         course = Course(
             self.store,
@@ -125,7 +121,7 @@ class Trained:
             most_pairs(config),
             {ALL: Stream(steps)},
             dict(sources or {}),
-            staged=steps.staged or (revisits and not config.model.snapshot),
+            staged=steps.staged,
             strangers=strangers,
         )
         everything = Pass(ALL, steps.all)

@@ -44,7 +44,7 @@ def classify(config: ClassifyConfig, progress: Progress) -> Metrics:
     provenance = trained.provenance(now, labels=listing.fingerprint)
     out = Destination.at(folder / SCORES, provenance)
     task = partial(classifying.classify, labels=labels, now=now, out=out, config=config)
-    results = consult(trained, trained.programme(revisits=labels.dated), progress, task)
+    results = consult(trained, trained.programme(), progress, task)
     out.require_written()
     if "from" in (later := results.get("out_of_time", {})):
         later["from"] = store.format_time(later["from"])

@@ -39,7 +39,7 @@ class RowTable:
         device: torch.device,
         dtype: torch.dtype = torch.float32,
     ) -> None:
-        self.rows, self.widths, self.staged = rows, dict(widths), staged
+        self.rows, self.widths, self.staged, self._dtype = rows, dict(widths), staged, dtype
         self.device = device if placement == "gpu" else torch.device("cpu")
         slots = rows * (1 + staged)
         self._updated = torch.full((slots,), NEVER_UPDATED, device=self.device)
@@ -49,6 +49,10 @@ class RowTable:
 
     def read(self, field: str, rows: Tensor, before: int) -> Tensor:
         return self.stored(field, rows, before).float()
+
+    def rounded(self, values: Tensor) -> Tensor:
+        """Return them as they would be read, had they been written."""
+        return values.to(self._dtype).float()
 
     def stored(self, field: str, rows: Tensor, before: int) -> Tensor:
         return self._fields[field].index_select(0, self._visible(rows, before))

@@ -46,12 +46,12 @@ def receives_first(histories: Histories, node: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def aggregates(
-    histories: Histories, numbers: np.ndarray, node: np.ndarray, time: int
+    histories: Histories, numbers: np.ndarray, node: np.ndarray, time: np.ndarray
 ) -> np.ndarray:
     """Return float64 [n, AGGREGATES], NaN without an event. The amount is the first number."""
     found = np.full((len(node), 2, 5), np.nan)
     for at in range(len(node)):
-        length = history_length(histories, node[at], time)
+        length = history_length(histories, node[at], time[at])
         partners = np.empty(length, np.int64)
         for way, bit in enumerate((SENT, RECEIVED)):
             count, total, last = 0, 0.0, 0
@@ -65,7 +65,7 @@ def aggregates(
             found[at, way, 0], found[at, way, 1] = count, total
             found[at, way, 4] = len(np.unique(partners[:count]))
             if count:
-                found[at, way, 2], found[at, way, 3] = total / count, time - last
+                found[at, way, 2], found[at, way, 3] = total / count, time[at] - last
     return found.reshape(len(node), 10)
 
 

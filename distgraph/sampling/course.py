@@ -94,14 +94,17 @@ class Pass(NamedTuple):
     epoch: int = 0  # from 1 in training, and otherwise 0, so that evaluation repeats
     context: str | None = None  # the stream that neighbours and walks come from, if another
     latest: str | None = None  # the stream of the previous snapshot's messages, if yet another
-    until: int | None = None  # an event at which the last step is cut short
 
 
 @dataclass(frozen=True)
 class Question:
-    """Pairs to score, or without `dst` distinct nodes to embed, from the events before `time`."""
+    """Pairs to score, or without `dst` distinct nodes and times to embed.
+
+    Each is answered from the events before its time. All the times need the same whole steps.
+    """
 
     serial: int
-    time: int
+    earliest: int  # no time is earlier
+    time: np.ndarray = field(compare=False)
     src: np.ndarray = field(compare=False)
     dst: np.ndarray | None = field(compare=False)

@@ -11,9 +11,9 @@ from distgraph.store.index import Histories, entry_at
 
 @njit(cache=True, nogil=True)
 def latest_messages(
-    histories: Histories, step_times: np.ndarray, node: np.ndarray, stop: int, count: int
+    histories: Histories, step_times: np.ndarray, node: np.ndarray, stop: np.ndarray, count: int
 ) -> Links:
-    """Return each node's latest `count` events before event `stop`, all from one memory update.
+    """Return each node's latest `count` events before its event `stop`, all of one memory update.
 
     The result is [Q, count], newest first. Ages run from the node's previous update, and are 0
     in its first. `step_times` is each step's first time: the parts of one instant share theirs,

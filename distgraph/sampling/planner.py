@@ -13,7 +13,7 @@ from distgraph.sampling.course import ALL, Course, Pass, Question
 from distgraph.sampling.features import Features
 from distgraph.sampling.meetings import NEVER, last_payments
 from distgraph.sampling.plan import Plan, arrays_of
-from distgraph.sampling.sampler import Sampler
+from distgraph.sampling.sampler import Asked, Sampler, distinct_queries
 from distgraph.sampling.snapshot_plan import SnapshotPlan
 from distgraph.store.index_builder import subset
 
@@ -44,7 +44,7 @@ class Planner(ABC):
         """Return each trainer's chunk."""
         started = time.thread_time()
         if isinstance(part, Question):
-            by_turn = [self.answer(part)]
+            by_turn = list(self.answer(part))
         else:
             by_turn = [plans for step in part.steps for plans in self.turns(part, step)]
         seconds = time.thread_time() - started
@@ -58,20 +58,22 @@ class Planner(ABC):
         """Yield a plan for each trainer, for each turn that the step takes."""
 
     @abstractmethod
-    def answer(self, question: Question) -> Sequence[AnyPlan]:
-        """Return a plan for each trainer that scores or embeds its share, and writes nothing."""
+    def answer(self, question: Question) -> Iterator[Sequence[AnyPlan]]:
+        """Like `turns`. The last scores or embeds each trainer's share, and none writes."""
 
-    def question_shares(self, question: Question) -> Iterator[tuple[Candidates, np.ndarray]]:
-        """Yield each trainer's pairs, and its nodes to embed. One of the two is empty."""
-        histories = self.samplers[ALL].index.histories
+    def question_shares(self, question: Question) -> Iterator[tuple[Candidates, Asked]]:
+        """Yield each trainer's pairs, and the nodes to embed for them or by themselves."""
+        histories, none = self.samplers[ALL].index.histories, np.arange(0)
         for first, end in self.shares_of(range(len(question.src))):
-            src, none = question.src[first:end].copy(), np.arange(0)
+            src, time = question.src[first:end].copy(), question.time[first:end].copy()
             if question.dst is None:
-                yield Candidates(none, none, none, none), src
+                ends = np.empty((0, 2), np.int32)
+                yield Candidates(none, none, none, none), (src, time, ends)
                 continue
             dst, event = question.dst[first:end].copy(), np.arange(first, end)
-            paid = last_payments(histories, src, dst, np.full_like(src, question.time)) != NEVER
-            yield Candidates(event, np.full_like(src, POSITIVE), src, dst, paid), none
+            paid = last_payments(histories, src, dst, time) != NEVER
+            pairs = Candidates(event, np.full_like(src, POSITIVE), src, dst, paid)
+            yield pairs, distinct_queries(src, dst, time)
 
     def candidate_turns(self, part: Pass, events: range) -> list[tuple[range, Candidates]]:
         """Ranking can give a step a thousand times the usual pairs, which then take turns."""

@@ -22,13 +22,21 @@ def owner_order(nodes: np.ndarray, trainers: int) -> np.ndarray:
 
 def distinct_by_owner(nodes: np.ndarray, trainers: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct nodes, grouped by owner, and each given node's place among them."""
-    first, place = distinct(nodes, nodes)
+    first, place = distinct_with_key(nodes, nodes, trainers)
+    return nodes[first], place
+
+
+def distinct_with_key(
+    nodes: np.ndarray, key: np.ndarray, trainers: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `distinct`, but the distinct items are grouped by their nodes' owners."""
+    first, place = distinct(nodes, key)
     if trainers == 1:
-        return nodes[first], place
+        return first, place
     order = owner_order(nodes[first], trainers)
     new_place = np.empty(len(order), np.int32)
     new_place[order] = np.arange(len(order))
-    return nodes[first[order]], new_place[place]
+    return first[order], new_place[place]
 
 
 def routes(nodes: Sequence[np.ndarray]) -> list[Route[np.ndarray]]:

@@ -18,6 +18,9 @@ from distgraph.sampling.steps import Steps
 from distgraph.sampling.walks import BY_RANK, backward_walks, decay_table
 from distgraph.store.index import TemporalIndex, event_of
 
+# Q distinct nodes and times, and int32 [P, 2] ends that point to them.
+type Asked = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 class Sampler:
     """Samples from one index. `node` and `time` are int64 arrays of one length throughout."""
@@ -56,7 +59,7 @@ class Sampler:
         of_pairs = map(np.hstack, zip(direct, overlap(around, node, ends), strict=True))
         return of_nodes, self._coded(*of_pairs)
 
-    def message_links(self, node: np.ndarray, steps: Steps, stop: int) -> Links:
+    def message_links(self, node: np.ndarray, steps: Steps, stop: np.ndarray) -> Links:
         count = self._model.events_per_message
         return latest_messages(self.index.histories, steps.first_time, node, stop, count)
 
@@ -105,10 +108,7 @@ class Sampler:
         return decay_table(self.index.histories, per_second * scales.seconds_per_tick)
 
 
-def distinct_queries(
-    src: np.ndarray, dst: np.ndarray, time: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the distinct nodes and times of P pairs, and int32 [P, 2] ends that point to them."""
+def distinct_queries(src: np.ndarray, dst: np.ndarray, time: np.ndarray) -> Asked:
     node, time = np.column_stack([src, dst]).ravel(), time.repeat(2)
     first, place = distinct(node, time)
     return node[first], time[first], place.reshape(-1, 2)

@@ -16,8 +16,8 @@ def history_lengths(histories: Histories, node: np.ndarray, time: np.ndarray) ->
 
 
 @njit(cache=True, nogil=True)
-def entries_before_event(histories: Histories, node: np.ndarray, event: int) -> np.ndarray:
-    return _entries_before(histories, node, np.full(len(node), event), True)
+def entries_before_event(histories: Histories, node: np.ndarray, event: np.ndarray) -> np.ndarray:
+    return _entries_before(histories, node, event, True)
 
 
 @njit(cache=True, nogil=True, inline="always")

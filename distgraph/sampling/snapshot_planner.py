@@ -12,7 +12,8 @@ from distgraph.sampling.course import ALL, Pass, Question
 from distgraph.sampling.neighbours import Links
 from distgraph.sampling.plan import Edges, Exchange, Pairs
 from distgraph.sampling.planner import Planner
-from distgraph.sampling.routes import distinct_by_owner, routes
+from distgraph.sampling.routes import distinct_by_owner, distinct_with_key, routes
+from distgraph.sampling.sampler import Asked
 from distgraph.sampling.snapshot_plan import Block, SnapshotPlan
 from distgraph.store.index import TemporalIndex, event_of
 
@@ -39,20 +40,21 @@ class SnapshotPlanner(Planner):
             for some, candidates in self.candidate_turns(part, events):
                 yield self._score(part, previous, some, candidates)
 
-    def answer(self, question: Question) -> _Plans:
-        """The snapshot that is open at the question's time supplies the messages."""
+    def answer(self, question: Question) -> Iterator[_Plans]:
+        """The snapshot that is open at the question's times supplies the messages."""
         steps, index = self.course.streams[ALL].steps, self.samplers[ALL].index
-        latest = index.time[max(0, int(np.searchsorted(index.time, question.time)) - 1)]
-        window, part = Window(steps.start_before(latest + 1), question.time), Pass(ALL, range(0))
-        shares = [self._share(part, window, *share) for share in self.question_shares(question)]
-        return self._joined(shares, window, 0, 0)
+        latest = index.time[max(0, int(np.searchsorted(index.time, question.earliest)) - 1)]
+        since, part = steps.start_before(latest + 1), Pass(ALL, range(0))
+        shares = [self._share(part, since, *share) for share in self.question_shares(question)]
+        yield self._joined(shares, since, 0, 0)
 
     def _score(self, part: Pass, window: Window, events: range, candidates: Candidates) -> _Plans:
         shares = []
         for first, end in self._divided(events):
             own = candidates.of_events(first, end)
-            shares.append(self._share(part, window, own, self._bystanders(part, window, own)))
-        return self._joined(shares, window, len(events), len(candidates.event))
+            asked = _at_the_end(window, own, self._bystanders(part, window, own))
+            shares.append(self._share(part, window.since, own, asked))
+        return self._joined(shares, window.since, len(events), len(candidates.event))
 
     def _commit(self, part: Pass, window: Window, events: range) -> _Plans:
         """A node is written once, in the step that holds its last event of the snapshot."""
@@ -64,11 +66,13 @@ class SnapshotPlanner(Planner):
             if self.course.model.roland.updates_all:
                 node = np.arange(index.node_count if len(node) else 0)
             else:
-                node = node[last_events(index.histories, node, window) < end]
-                node = node[last_events(context.histories, node, window) >= 0]
-            shares.append(self._share(part, window, none, node, scored=False))
+                bounds = window.since, np.full_like(node, window.until)
+                is_due = last_events(index.histories, node, *bounds) < end
+                node = node[is_due & (last_events(context.histories, node, *bounds) >= 0)]
+            asked = _at_the_end(window, none, node)
+            shares.append(self._share(part, window.since, none, asked, scored=False))
         # In training, the events were counted when they were scored.
-        plans = self._joined(shares, window, len(events) * (part.source is None), 0)
+        plans = self._joined(shares, window.since, len(events) * (part.source is None), 0)
         return [
             plan._replace(
                 exchange=plan.exchange._replace(
@@ -84,11 +88,11 @@ class SnapshotPlanner(Planner):
             return self.shares_of(events)
         return pairwise([events.start] + [events.stop] * self.trainers)
 
-    def _joined(self, shares: list[_Share], window: Window, events: int, pairs: int) -> _Plans:
+    def _joined(self, shares: list[_Share], since: int, events: int, pairs: int) -> _Plans:
         reads = {field: routes([nodes[field] for _, nodes in shares]) for field in shares[0][1]}
         return [
             finish(
-                exchange=Exchange(window.since, {key: own[rank] for key, own in reads.items()}),
+                exchange=Exchange(since, {key: own[rank] for key, own in reads.items()}),
                 step_events=events,
                 step_pairs=pairs,
             )
@@ -96,29 +100,23 @@ class SnapshotPlanner(Planner):
         ]
 
     def _share(
-        self,
-        part: Pass,
-        window: Window,
-        candidates: Candidates,
-        more: np.ndarray,
-        scored: bool = True,
+        self, part: Pass, since: int, candidates: Candidates, asked: Asked, scored: bool = True
     ) -> _Share:
-        """The queries are the candidates' nodes, and `more`."""
+        """Each query's messages are the events from `since` to its time. Queries may repeat."""
         model = self.course.model
         context = self.samplers[part.context or part.stream]
         latest = self.samplers[part.latest or part.context or part.stream].index
 
-        paired = np.column_stack([candidates.src, candidates.dst]).ravel()
-        node, place = distinct_by_owner(np.concatenate([paired, more]), self.trainers)
-        ends = place[: len(paired)].reshape(-1, 2)
+        node, time, ends = asked
+        first, place = distinct_with_key(node, time, self.trainers)
+        node, time, ends = node[first], time[first], place[ends]
 
         active = np.arange(len(node))
         if scored and not model.roland.updates_all:
-            active = np.flatnonzero(last_events(latest.histories, node, window) >= 0)
-        block, updated = self._block(latest, node[active], window)
+            active = np.flatnonzero(last_events(latest.histories, node, since, time) >= 0)
+        block, updated = self._block(latest, node[active], since, time[active])
 
-        described = node if scored else node[:0]
-        now = np.full_like(described, window.until)
+        described, now = (node, time) if scored else (node[:0], time[:0])
         of_queries = of_pairs = None
         if scored and model.statistics:
             of_queries, of_pairs = context.statistics(described, now, ends)
@@ -148,14 +146,16 @@ class SnapshotPlanner(Planner):
         return np.append(index.src[first:end], index.dst[first:end])
 
     def _block(
-        self, index: TemporalIndex, node: np.ndarray, window: Window
+        self, index: TemporalIndex, node: np.ndarray, since: int, until: np.ndarray
     ) -> tuple[Block[np.ndarray], np.ndarray]:
         """Also returns the nodes whose states it needs, grouped by owner."""
         model = self.course.model
         # A layer of PyG's may weigh a message by its sender's degree, which takes one hop more.
         hops = model.layers + (model.roland.layer is not None)
         fan_out = _EVERY_EVENT if model.roland.updates_all else model.neighbours
-        around = neighbourhood(index.histories, node, window, hops, fan_out, model.roland.both_ways)
+        around = neighbourhood(
+            index.histories, node, since, until, hops, fan_out, model.roland.both_ways
+        )
         count = around.within[model.layers - 1]
         updated, row = distinct_by_owner(around.node[:count], self.trainers)
         block = Block(
@@ -181,3 +181,9 @@ class SnapshotPlanner(Planner):
         raw = np.sign(logs) * np.expm1(np.abs(logs).clip(max=np.log1p(_LARGEST_RAW_VALUE)))
         values = np.column_stack([2 * elapsed / self.course.scales.longest_age, raw])
         return edges._replace(values=values.astype(np.float32))
+
+
+def _at_the_end(window: Window, pairs: Candidates, more: np.ndarray) -> Asked:
+    """Ask for the pairs' nodes and `more`, as of the window's end."""
+    node = np.append(np.column_stack([pairs.src, pairs.dst]), more)
+    return node, np.full_like(node, window.until), np.arange(2 * len(pairs.src)).reshape(-1, 2)

@@ -9,11 +9,12 @@ import numpy as np
 from distgraph.sampling.candidates import POSITIVE, Candidates, positives
 from distgraph.sampling.course import ALL, Pass, Question
 from distgraph.sampling.distinct import distinct
+from distgraph.sampling.midstep import redirected
 from distgraph.sampling.neighbours import NO_LINK, NO_NODE, Links
 from distgraph.sampling.plan import Exchange, Messages, Neighbours, Pairs, Plan, Queries, Writes
 from distgraph.sampling.planner import Planner
 from distgraph.sampling.routes import at_owners, distinct_by_owner, owner_order, routes
-from distgraph.sampling.sampler import distinct_queries
+from distgraph.sampling.sampler import Asked, distinct_queries
 from distgraph.store.index import TemporalIndex
 
 
@@ -40,7 +41,7 @@ class StreamPlanner(Planner):
     def turns(self, part: Pass, step: int) -> Iterator[list[Plan[np.ndarray]]]:
         """If scoring takes several turns, they write nothing, so that no score changes."""
         index, steps = self.samplers[part.stream].index, self.course.streams[part.stream].steps
-        events = range(steps.bounds[step], part.until or steps.bounds[step + 1])
+        events = range(*steps.bounds[step : step + 2])
         updates = _last_events(index, events)
         turns = [] if part.source is None else self.candidate_turns(part, events)
         if len(turns) == 1:
@@ -52,20 +53,30 @@ class StreamPlanner(Planner):
         writers = positives(index, np.unique(updates.event))
         yield self._plans(part._replace(source=None), step, events, writers, updates)
 
-    def answer(self, question: Question) -> list[Plan[np.ndarray]]:
-        shares, none, part = [], np.arange(0), Pass(ALL, range(0), source="question")
-        for pairs, node in self.question_shares(question):
-            queries = distinct_queries(pairs.src, pairs.dst, np.full_like(pairs.src, question.time))
-            if len(node):
-                queries = node, np.full_like(node, question.time), queries[2]
-            shares.append(self._share(part, 0, pairs, _Updates(none, none, none), queries))
-        reads = routes([share.reads["current"] for share in shares])
-        return [
-            share.finish(
-                exchange=Exchange(question.time, {"current": own}), step_events=0, step_pairs=0
-            )
-            for share, own in zip(shares, reads, strict=True)
-        ]
+    def answer(self, question: Question) -> Iterator[list[Plan[np.ndarray]]]:
+        """Within a step, a first turn makes the rows that its earlier events would write."""
+        index, steps = self.samplers[ALL].index, self.course.streams[ALL].steps
+        none, part = np.arange(0), Pass(ALL, range(0), source="question")
+        asked = list(self.question_shares(question))
+        shares = [self._share(part, 0, pairs, _Updates(*[none] * 3), own) for pairs, own in asked]
+        events = int(np.searchsorted(index.time, question.time.max(initial=question.earliest)))
+        step = steps.holding(events)
+        if steps.bounds[step] == events:
+            yield _unwritten(shares, question)
+            return
+
+        plans, makers, since = [], [], int(steps.first_time[step])
+        for plan, share, (_, (_, time, _)) in zip(
+            _unwritten(shares, question), shares, asked, strict=True
+        ):
+            read = share.reads["current"]
+            plan, node, event = redirected(plan, index.histories, read, since, time, self.trainers)
+            updates = _Updates(node, event, (index.dst[event] == node).astype(np.int64))
+            writers = positives(index, np.unique(event))
+            makers.append(self._share(part._replace(source=None), step, writers, updates))
+            plans.append(plan)
+        yield _unwritten(makers, question)
+        yield plans
 
     def _plans(
         self, part: Pass, step: int, events: range, candidates: Candidates, updates: _Updates
@@ -107,7 +118,7 @@ class StreamPlanner(Planner):
         step: int,
         candidates: Candidates,
         updates: _Updates,
-        queries: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None,
+        queries: Asked | None = None,
     ) -> _Share:
         model, steps = self.course.model, self.course.streams[part.stream].steps
         stream, context = self.samplers[part.stream], self.samplers[part.context or part.stream]
@@ -119,9 +130,7 @@ class StreamPlanner(Planner):
         )
         hops = context.neighbours(node, time, model.neighbour_hops if embedded else 0)
         updates = updates.take(owner_order(updates.node, self.trainers))
-        written = stream.message_links(
-            updates.node, steps, part.until or int(steps.bounds[step + 1])
-        )
+        written = stream.message_links(updates.node, steps, updates.event + 1)
         read, (row, peers, *hop_rows) = self._rows_of(
             node, written.neighbour, *(hop.neighbour for hop in hops)
         )
@@ -180,7 +189,7 @@ class StreamPlanner(Planner):
         stream, steps = self.samplers[part.stream], self.course.streams[part.stream].steps
         root, root_of_query = distinct_by_owner(node, self.trainers)
         instant_start = int(np.searchsorted(stream.index.time, steps.first_time[step]))
-        links = stream.message_links(root, steps, instant_start)
+        links = stream.message_links(root, steps, np.full_like(root, instant_start))
         has_one = links.link[:, 0] != NO_LINK
         root, links = root[has_one], Links(*(column[has_one] for column in links))
         place = has_one.cumsum(dtype=np.int32) * has_one
@@ -193,6 +202,16 @@ class StreamPlanner(Planner):
         rows, place = distinct_by_owner(np.where(nodes == NO_NODE, nodes[:1], nodes), self.trainers)
         places = np.split(place, np.cumsum([group.size for group in groups[:-1]]))
         return rows, [flat.reshape(group.shape) for flat, group in zip(places, groups, strict=True)]
+
+
+def _unwritten(shares: list[_Share], question: Question) -> list[Plan[np.ndarray]]:
+    reads = routes([share.reads["current"] for share in shares])
+    return [
+        share.finish(
+            exchange=Exchange(question.earliest, {"current": own}), step_events=0, step_pairs=0
+        )
+        for share, own in zip(shares, reads, strict=True)
+    ]
 
 
 def _last_events(index: TemporalIndex, events: range) -> _Updates:

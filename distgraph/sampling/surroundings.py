@@ -23,7 +23,7 @@ SURROUNDINGS_WIDTH = 2 * 2 * _FACTS
 
 @njit(cache=True, nogil=True)
 def surroundings(
-    histories: Histories, numbers: np.ndarray, node: np.ndarray, time: int
+    histories: Histories, numbers: np.ndarray, node: np.ndarray, time: np.ndarray
 ) -> np.ndarray:
     """Return float32 [n, SURROUNDINGS_WIDTH]: each fact's range among latest payees, and payers.
 
@@ -32,11 +32,11 @@ def surroundings(
     ranges = np.empty((len(node), 2, _FACTS, 2), np.float32)
     ranges[..., 0], ranges[..., 1] = np.inf, -np.inf
     for at in range(len(node)):
-        length = history_length(histories, node[at], time)
+        length = history_length(histories, node[at], time[at])
         for position in range(max(0, length - _OWN_EVENTS), length):
             entry = entry_at(histories, node[at], position)
             side = int(direction_of(entry.link) == RECEIVED)
-            for fact, value in enumerate(_facts(histories, numbers, entry.neighbour, time)):
+            for fact, value in enumerate(_facts(histories, numbers, entry.neighbour, time[at])):
                 if np.isfinite(value):
                     ranges[at, side, fact, 0] = min(ranges[at, side, fact, 0], value)
                     ranges[at, side, fact, 1] = max(ranges[at, side, fact, 1], value)

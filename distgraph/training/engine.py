@@ -1,6 +1,6 @@
 """Runs a model over a stream: the training pass, and the replay that all else shares."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -86,7 +86,16 @@ class Engine:
 
     def answer(self, questions: Iterable[Question]) -> Iterator[Output]:
         """Yield this trainer's share of each answer. Memory stays as it is."""
-        return (self._step(parcel, learning=False).output for parcel in self.feed.start(questions))
+        made: Mapping[str, Tensor] = {}
+        for parcel in self.feed.start(questions):
+            rows = self.memory.pull(parcel.exchange(self.memory.table.device))
+            for field in rows.keys() & made.keys():
+                rows[field] = torch.cat([rows[field], self.memory.table.rounded(made[field])])
+            output = self._compute(parcel, rows, False).output
+            # A plan that scores nothing makes more rows for the next one to read.
+            made = {} if parcel.plan.scored else output.rows
+            if parcel.plan.scored:
+                yield output
 
     def forget(self) -> None:
         """Start again from empty memory."""

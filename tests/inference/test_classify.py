@@ -11,6 +11,7 @@ from distgraph.evaluation.downstream import calibration, folds_of, kolmogorov_sm
 from distgraph.inference import classify as classifying
 from distgraph.sampling.accounts import aggregates
 from graphs import SMALL, file_of, index_of, random_events
+from inference_runs import LATER, columns
 
 ACCOUNTS = 200
 
@@ -26,10 +27,31 @@ def run(request, tmp_path_factory):
     return distgraph.Run(folder / "run")
 
 
-def labels(classes, count=ACCOUNTS, **columns):
+def labels(classes, count=ACCOUNTS, **more):
     return pa.table(
-        {"account": range(count), "class": [classes[n % 3] for n in range(count)], **columns}
+        {"account": range(count), "class": [classes[n % 3] for n in range(count)], **more}
     )
+
+
+def spy_on_descriptions(monkeypatch):
+    calls, describe = [], classifying._describe
+
+    def spy(oracle, nodes, times):
+        inputs = describe(oracle, nodes, times)
+        calls.append((oracle.trained.store.account_ids(nodes), times, inputs[:, 10:]))
+        return inputs
+
+    monkeypatch.setattr(classifying, "_describe", spy)
+    return calls
+
+
+def assert_as_embedded(run, calls):
+    """Return the times at which accounts were described."""
+    ids, times, found = map(np.concatenate, zip(*calls, strict=True))
+    for time in np.unique(times):
+        expected = run.embed(ids[times == time], at=int(time))["embedding"].to_pylist()
+        np.testing.assert_allclose(found[times == time], expected, atol=1e-4)
+    return np.unique(times)
 
 
 def test_undated_labels_are_marked_and_unlabelled_accounts_are_scored(run, tmp_path, request):
@@ -58,14 +80,7 @@ def test_labels_that_mean_nothing_score_as_chance_does(run, tmp_path):
 def test_dated_classes_get_an_out_of_time_test_and_each_dates_own_embedding(
     run, tmp_path, monkeypatch
 ):
-    described, describe = {}, classifying._describe
-
-    def spy(oracle, nodes):
-        inputs = describe(oracle, nodes)
-        described[oracle.time] = oracle.trained.store.account_ids(nodes), inputs[:, 10:]
-        return inputs
-
-    monkeypatch.setattr(classifying, "_describe", spy)
+    calls = spy_on_descriptions(monkeypatch)
     dates = [(203, 204, 230, 290)[n % 4] for n in range(ACCOUNTS)]
     metrics = run.classify(labels("abc", on=dates), label="class", date="on", out=tmp_path)
     later = metrics["out_of_time"]
@@ -74,11 +89,22 @@ def test_dated_classes_get_an_out_of_time_test_and_each_dates_own_embedding(
     assert later["both"]["ks"] > 0.9
     assert sum(group["labels"] for group in later["both"]["calibration"]) == 50
     assert "score_c" in pq.read_schema(tmp_path / "scores.parquet").names
-    assert len(described) == 5
-    for time, (ids, found) in described.items():
-        np.testing.assert_allclose(
-            found, run.embed(ids, at=time)["embedding"].to_pylist(), atol=1e-4
-        )
+    assert len(assert_as_embedded(run, calls)) == 5
+
+
+def test_labels_with_a_time_each_share_questions_and_get_the_same_embeddings(
+    copy_of, family, tmp_path, monkeypatch
+):
+    run, calls = copy_of(family), spy_on_descriptions(monkeypatch)
+    later = [(src, dst, 2000 + at // 2) for at, (src, dst, _) in enumerate(LATER[:24])]
+    run = run.update(file_of(tmp_path, later, **columns(later)))
+    rows = [(src, at + wait) for src, _, at in later for wait in (0, 1) if at % 4 < 2]
+    accounts, dates = zip(*sorted(set(rows)), strict=True)
+    table = pa.table({"account": accounts, "on": dates, "class": [at % 2 for at in dates]})
+    run.classify(table, label="class", date="on", out=tmp_path / "out", folds=2)
+    times = assert_as_embedded(run, calls)
+    assert len(times) == 10
+    assert len(calls) <= 3 or family == "roland_paper"
 
 
 @pytest.mark.parametrize(
@@ -101,7 +127,7 @@ def test_unusable_labels_are_refused_by_name(run, tmp_path, table, options, mess
 def test_the_aggregates_count_only_earlier_events():
     events = [(0, 1, 1), (0, 1, 2), (2, 0, 3), (0, 3, 4), (0, 4, 6)]
     index = index_of(events, numbers=[10, 20, -5, 60, 999])
-    found = aggregates(index.histories, index.numbers, np.array([0, 4]), 6)
+    found = aggregates(index.histories, index.numbers, np.array([0, 4]), np.array([6, 6]))
     np.testing.assert_allclose(found[0], [3, 90, 30, 2, 2, 1, -5, -5, 3, 1], rtol=1e-5)
     np.testing.assert_array_equal(found[1], [0, 0, np.nan, np.nan, 0] * 2)
 

@@ -72,7 +72,9 @@ def test_messages_match_a_plain_simulation_of_memory(events, node, batch_size, c
             updated = pending[-1][1] if pending else None
             pending, pending_since = [], events[start][2]
         pending += own
-        links = latest_messages(index.histories, steps.first_time, np.array([node]), stop, count)
+        links = latest_messages(
+            index.histories, steps.first_time, *np.array([[node], [stop]]), count
+        )
         assert found(links) == [
             (other, 0 if updated is None else time - updated, event)
             for other, time, event in pending[::-1][:count]

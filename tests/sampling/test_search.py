@@ -31,8 +31,9 @@ def test_searches_side_by_side_match_a_scan(histories, queries):
 
 @pytest.mark.parametrize("stop", [0, 1, 433, len(EVENTS)])
 def test_a_search_by_event_can_end_within_an_instant(histories, queries, stop):
-    expected = [sum(node in event[:2] for event in EVENTS[:stop]) for node in queries[0]]
-    assert entries_before_event(histories, queries[0], stop).tolist() == expected
+    nodes = queries[0]
+    expected = [sum(node in event[:2] for event in EVENTS[:stop]) for node in nodes]
+    assert entries_before_event(histories, nodes, np.full_like(nodes, stop)).tolist() == expected
 
 
 @pytest.mark.parametrize("walks", [1, 7, 255])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distgraph import DistgraphError
-from distgraph.sampling.blocks import Window, neighbourhood
+from distgraph.sampling.blocks import neighbourhood
 from distgraph.sampling.candidates import POSITIVE
 from distgraph.sampling.snapshot_candidates import Labels, SnapshotEdges, SnapshotRanking
 from distgraph.sampling.snapshots import cut_snapshots, settled, snapshot_steps
@@ -93,7 +93,7 @@ def test_each_snapshot_but_the_last_two_is_committed_two_snapshots_later(events,
 @given(streams, st.integers(1, 4), st.booleans())
 def test_a_block_holds_each_nodes_latest_messages_of_the_snapshot(events, fan_out, both_ways):
     found = neighbourhood(
-        index_of(events).histories, np.array([2, 0]), Window(3, 9), 2, fan_out, both_ways
+        index_of(events).histories, np.array([2, 0]), 3, np.array([9, 9]), 2, fan_out, both_ways
     )
     assert found.node[:2].tolist() == [2, 0]
     assert len(set(found.node)) == len(found.node)

@@ -60,7 +60,9 @@ def test_kernels_answer_alike_when_nodes_events_and_offsets_are_large(far, in_ta
     def answers(histories, shift):
         a, b = node + shift, other + shift
         latest = latest_neighbours(histories, a, time, 4)
-        messages = latest_messages(histories, np.array([0, 150]), a, 600 + shift, 2)
+        messages = latest_messages(
+            histories, np.array([0, 150]), a, np.full_like(a, 600 + shift), 2
+        )
         around = circles(histories, a, time, 8, 2, 2)
         return [
             *(links.neighbour - shift for links in (latest, messages)),
