@@ -10,6 +10,8 @@ tune_torch()  # before torch is imported: the test workers share the cores
 # Tests get caches of their own, but the processes that they start should not compile anew.
 os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder("kernels")))
 
+import torch  # noqa: E402
+
 from graphs import VARIANTS  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -43,6 +45,14 @@ def _starts_ray(item):
 def variant(request):
     """The options of each model, and of each switch that no named model uses."""
     return VARIANTS[request.param]
+
+
+@pytest.fixture(autouse=True)
+def _same_threads():
+    """A benchmark's peer sets them for its whole process."""
+    before = torch.get_num_threads()
+    yield
+    torch.set_num_threads(before)
 
 
 @pytest.fixture(autouse=True)

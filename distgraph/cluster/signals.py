@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import FrameType
 
 from distgraph.errors import DistgraphError, Stopped
 
@@ -19,10 +19,12 @@ def stop_requests(patient: bool) -> Iterator[Callable[[], bool]]:
     received: list[int] = []
     ended = threading.Event()
 
-    def note(number: int, frame: Any) -> None:
+    def note(number: int, frame: FrameType | None) -> None:
         received.append(number)
         if len(received) > patient:
-            threading.Thread(target=_remind, args=(number, ended), daemon=True).start()
+            threading.Thread(
+                target=_remind, args=(number, _place(frame), ended), daemon=True
+            ).start()
             raise Stopped
 
     # Only the main thread may handle signals.
@@ -30,6 +32,8 @@ def stop_requests(patient: bool) -> Iterator[Callable[[], bool]]:
     before = {number: signal.signal(number, note) for number in ours}
     try:
         yield lambda: bool(received)
+        if received:  # too late to be heeded there, but the next run must not start
+            raise Stopped
     except (KeyboardInterrupt, Exception) as error:
         # After an error in saving, a sweep would go on.
         is_ours = isinstance(error, KeyboardInterrupt | DistgraphError)
@@ -45,10 +49,16 @@ def stop_requests(patient: bool) -> Iterator[Callable[[], bool]]:
             signal.signal(number, handler)
 
 
-def _remind(number: int, ended: threading.Event) -> None:
+def _remind(number: int, landed: object, ended: threading.Event) -> None:
     """An interrupt is lost if it lands in a finaliser, or in an import that a library tries."""
     main = threading.main_thread().ident or 0
     while not ended.wait(_SECONDS_TO_REMIND):
-        if sys._current_exceptions()[main] is None:  # or it is on its way, and cleaning up
+        # It is still on its way while native code winds down, and while Python cleans up.
+        has_moved_on = _place(sys._current_frames()[main]) != landed
+        if has_moved_on and sys._current_exceptions()[main] is None:
             signal.pthread_kill(main, number)
             return
+
+
+def _place(frame: FrameType | None) -> object:
+    return frame and (frame.f_code, frame.f_lasti)

@@ -46,6 +46,10 @@ class Network:
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
+    def running(self, *command):
+        """A test that fails leaves no job behind."""
+        return ending(self.start(*command))
+
     def run(self, *command, cwd=None):
         """Return the exit status and all that was printed."""
         with ending(self.start(*command, cwd=cwd)) as process:

@@ -35,6 +35,12 @@ def assert_same_run(folder, local):
     return metrics["cluster"]
 
 
+def name_of(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.name()
+    return ""
+
+
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
@@ -191,23 +197,25 @@ distgraph.train({"data.events": 2000, "cluster.wait_seconds": 15}, cluster="ray"
 
 
 def test_sigterm_before_the_trainers_start_ends_the_job_and_its_own_ray(network):
-    process = network.start("distgraph", "train", "cluster=ray", "data.events=3000000", "out=early")
-    until(lambda: (network.folder / "early").exists(), "the ingest")
-    started = psutil.Process(process.pid).children(recursive=True)
-    assert "raylet" in [one.name() for one in started]
-    process.terminate()
-    output, _ = process.communicate(timeout=60)
+    with network.running(
+        "distgraph", "train", "cluster=ray", "data.events=3000000", "out=early"
+    ) as process:
+        until(lambda: (network.folder / "early").exists(), "the ingest")
+        started = psutil.Process(process.pid).children(recursive=True)
+        assert "raylet" in map(name_of, started)
+        process.terminate()
+        output, _ = process.communicate(timeout=60)
     assert process.returncode == 128 + signal.SIGTERM, output
     until(lambda: not any(map(is_alive, started)), "Ray to end", 30)
 
 
 def test_the_conductors_death_gets_one_message(network):
     options = ("data.events=2000", "train.epochs=999", "train.patience=999", "out=unconducted")
-    process = network.start("distgraph", "train", "cluster=ray", *options)
-    next(line for line in process.stdout if "validation AP" in line)
-    started = psutil.Process(process.pid).children(recursive=True)
-    next(one for one in started if one.name().startswith("ray::Conductor")).kill()
-    output, _ = process.communicate(timeout=120)
+    with network.running("distgraph", "train", "cluster=ray", *options) as process:
+        next(line for line in process.stdout if "validation AP" in line)
+        started = psutil.Process(process.pid).children(recursive=True)
+        next(one for one in started if name_of(one).startswith("ray::Conductor")).kill()
+        output, _ = process.communicate(timeout=120)
     assert "error: The process that controls the trainers died" in output, output
     assert "Traceback" not in output
 
@@ -250,10 +258,10 @@ def test_ctrl_c_stops_a_run_on_ray_and_the_same_out_resumes_it(head):
     options = {"data.events": 5000, "train.epochs": 999, "train.patience": 999}
     arguments = (f"{key}={value}" for key, value in options.items())
     on_head = ("cluster=ray", "cluster.address=auto", "cluster.trainers=2")
-    process = head.start("distgraph", "train", *arguments, *on_head, "out=stopped")
-    first = next(line for line in process.stdout if "validation AP" in line)
-    process.send_signal(signal.SIGINT)
-    output, _ = process.communicate(timeout=120)
+    with head.running("distgraph", "train", *arguments, *on_head, "out=stopped") as process:
+        first = next(line for line in process.stdout if "validation AP" in line)
+        process.send_signal(signal.SIGINT)
+        output, _ = process.communicate(timeout=120)
     assert process.returncode == 130, output
     assert "Traceback" not in output
     epochs = len(RunFolder(str(head.folder / "stopped")).losses()) // 20

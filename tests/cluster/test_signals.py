@@ -1,8 +1,13 @@
 """A signal ends a job as an interrupt, wherever it lands."""
 
+import operator
+import queue
 import signal
+import sys
+import threading
 import time
 from contextlib import suppress
+from functools import partial
 
 import duckdb
 import pytest
@@ -43,6 +48,7 @@ def test_an_interrupt_that_a_library_swallows_comes_again(monkeypatch):
             with suppress(Stopped):
                 time.sleep(20)
             time.sleep(20)
+            pytest.fail("the job went on")
 
     monkeypatch.setattr(signals, "_SECONDS_TO_REMIND", 0.05)
     with pytest.raises(Stopped):
@@ -64,6 +70,36 @@ def test_cleaning_up_after_an_interrupt_is_not_interrupted(monkeypatch):
     with pytest.raises(Stopped):
         clean_up_slowly()
     assert cleaned
+
+
+def test_native_code_that_is_slow_to_stop_gets_no_reminder(monkeypatch):
+    """A second interrupt would land in the first clean-up, and skip it."""
+    entered, finished, reminders, returned = queue.SimpleQueue(), queue.SimpleQueue(), [], []
+
+    def hold_the_interrupt_back():
+        frame = entered.get()
+        with suppress(Stopped):
+            signal.getsignal(signal.SIGTERM)(signal.SIGTERM, frame)
+        time.sleep(0.3)
+        finished.put(len(reminders))
+
+    def stay_in_native_code():
+        with stop_requests(patient=False):
+            calls = partial(entered.put, sys._getframe()), finished.get
+            returned.extend(map(operator.call, calls))
+
+    monkeypatch.setattr(signals, "_SECONDS_TO_REMIND", 0.05)
+    monkeypatch.setattr(signal, "pthread_kill", lambda *given: reminders.append(given))
+    threading.Thread(target=hold_the_interrupt_back).start()
+    with pytest.raises(Stopped):
+        stay_in_native_code()
+    assert returned == [None, 0]
+
+
+def test_a_signal_that_comes_too_late_to_be_heeded_still_ends_the_job():
+    with pytest.raises(Stopped) as stop, stop_requests(patient=True):
+        signal.raise_signal(signal.SIGTERM)
+    assert stop.value.signal == signal.SIGTERM
 
 
 def test_ctrl_c_while_a_database_opens_is_an_ordinary_interrupt(tmp_path, monkeypatch):
