@@ -38,7 +38,7 @@ from distgraph.config.use import (
 )
 from distgraph.errors import DistgraphError
 from distgraph.options import flattened
-from distgraph.progress import SILENT, Progress
+from distgraph.progress import Progress, Quiet
 from distgraph.reporting.console import console_progress
 
 type Settings = Mapping[str, Any] | None
@@ -102,7 +102,7 @@ def train(
 
         progress = stack.enter_context(_progress(quiet))
         for warning in idle_model_options(chosen, configs):
-            progress.say(warning)
+            progress.warn(warning)
         data = stack.enter_context(spooled(first.data, tables, first.store or first.out, progress))
         if data != first.data:
             runs = [(varied, config.model_copy(update={"data": data})) for varied, config in runs]
@@ -232,4 +232,4 @@ def _gathered(
 
 
 def _progress(quiet: bool) -> AbstractContextManager[Progress]:
-    return nullcontext(SILENT) if quiet else console_progress()
+    return nullcontext(Quiet()) if quiet else console_progress()

@@ -95,7 +95,7 @@ def _job_parser(job: str) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("options", nargs="*", metavar="key=value", help="listed below")
-    parser.add_argument("-q", "--quiet", action="store_true", help="print only errors")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only errors and warnings")
     if job in GROUPS_OF:
         parser.add_argument("--config-dir", help="a folder with more model/, data/, ... files")
     if job == "train":

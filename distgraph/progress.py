@@ -1,5 +1,9 @@
 """How long work tells the user where it stands."""
 
+import logging
+
+_WARNING = "Warning: "
+
 
 class Progress:
     """A listener that ignores everything. Subclasses draw what they hear, or pass it on."""
@@ -9,6 +13,18 @@ class Progress:
 
     def say(self, text: str) -> None:
         """Keep a line of plain text on the screen."""
+
+    def warn(self, text: str) -> None:
+        """Say what even a quiet job must not keep back."""
+        self.say(f"{_WARNING}{text}")
+
+
+class Quiet(Progress):
+    """Logs only the warnings. They go by their prefix, since a trainer on Ray sends plain lines."""
+
+    def say(self, text: str) -> None:
+        if text.startswith(_WARNING):
+            logging.getLogger("distgraph").warning(text)
 
 
 SILENT = Progress()

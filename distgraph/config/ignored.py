@@ -72,4 +72,4 @@ def idle_model_options(given: Mapping[str, Any], runs: Sequence[RunConfig]) -> I
         prefixes = tuple(f"model.{name}." for name in names.split())
         if not any(map(has, models)):
             idle = (key for key in changed if f"{key}.".startswith(prefixes))
-            yield from (f"Warning: {key} has no effect without {need}." for key in idle)
+            yield from (f"{key} has no effect without {need}." for key in idle)

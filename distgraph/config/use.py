@@ -1,5 +1,6 @@
 """The options of the jobs that use a trained run."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
@@ -7,7 +8,13 @@ from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_va
 from distgraph.config.model import checked_period
 from distgraph.config.run import ClusterOptions, MemoryOptions, Moment, Seed
 from distgraph.options import Options, Text
-from distgraph.store.options import Columns, DataOptions
+from distgraph.store.options import Columns, DataOptions, Side
+
+
+def _checked_horizon(text: str) -> str:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?[d%]?", text):
+        raise ValueError("expected days like 30d, seconds, a share like 10%, or null")
+    return text
 
 
 class UseConfig(Options):
@@ -23,7 +30,7 @@ class UseConfig(Options):
     memory: MemoryOptions = MemoryOptions()
 
 
-class EmbedConfig(UseConfig):
+class AnswerConfig(UseConfig):
     out: Text
     """The Parquet file to write, or a CSV if it ends in .csv."""
     at: Moment | None = None
@@ -42,7 +49,12 @@ class EmbedConfig(UseConfig):
         return self
 
 
-class PredictConfig(EmbedConfig):
+class EmbedConfig(AnswerConfig):
+    side: Side | None = None
+    """In a bipartite store, senders or recipients. Default: as the id column's name says."""
+
+
+class PredictConfig(AnswerConfig):
     pairs: Text | None = None
     """CSV or Parquet of pairs to score, in place of each account's top_k."""
     src: Columns | None = None
@@ -53,7 +65,7 @@ class PredictConfig(EmbedConfig):
     """Counterparties for each account."""
     new_only: bool = False
     """Leave out those that the account has paid before."""
-    horizon: Text | None = Field("10%", pattern=r"^[0-9]+(\.[0-9]+)?[d%]?$")
+    horizon: Annotated[Text, AfterValidator(_checked_horizon)] | None = "10%"
     """Score payments within 30d, seconds, or a share of the events so far; null: the next event."""
     candidates: int = Field(50, ge=2, le=1_000_000)
     """About so many come from each of history, walks, popularity and embedding search."""
@@ -98,6 +110,8 @@ class LabelOptions(Options):
     """CSV or Parquet with a row for each label."""
     node: Columns | None = None
     """The id column, or columns. Default: a usual name."""
+    side: Side | None = None
+    """In a bipartite store, whom the labels are of. Default: as that name or the ids say."""
     label: Text
     """The class column."""
     positive: Text | None = None

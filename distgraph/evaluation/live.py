@@ -24,7 +24,7 @@ from distgraph.evaluation.snapshot_splits import (
 )
 from distgraph.sampling.candidates import CandidateSource
 from distgraph.sampling.course import ALL, Course, Pass, Stream
-from distgraph.sampling.snapshot_candidates import Labels, SnapshotEdges, SnapshotRanking
+from distgraph.sampling.snapshot_candidates import Labels, Nodes, SnapshotEdges, SnapshotRanking
 from distgraph.sampling.snapshots import snapshot_steps
 from distgraph.sampling.steps import Steps
 from distgraph.store.index import RECEIVED, SENT, TemporalIndex
@@ -46,7 +46,7 @@ def live(store: Store, config: RunConfig, wide_scales: bool) -> Programme:
         config.seed,
         most_pairs(config),
         streams,
-        _sources(config, splits, ranking),
+        _sources(Nodes.of(store.index, store.manifest.bipartite), config, splits, ranking),
         staged=streams["labels"].steps.staged or streams[ALL].steps.staged,
     )
     first_scored = _first_scored(config.protocol, splits)
@@ -67,7 +67,7 @@ def live(store: Store, config: RunConfig, wide_scales: bool) -> Programme:
         Exam(training._replace(source="validation"), LossBoard),
         criterion="mrr",
         closing=[[Exam(Pass(ALL, streams[ALL].steps.all))]],
-        facts={"protocol": _facts(config.protocol, splits, ranking, first_scored)},
+        facts={"protocol": _facts(store, config.protocol, splits, ranking, first_scored)},
         rounds=rounds,
     )
 
@@ -102,17 +102,19 @@ def _streams(
 
 
 def _sources(
-    config: RunConfig, splits: SnapshotSplits, ranking: _Ranking
+    nodes: Nodes, config: RunConfig, splits: SnapshotSplits, ranking: _Ranking
 ) -> dict[str, CandidateSource]:
     train, starts, seed = config.train, splits.starts, config.seed
     sources: dict[str, CandidateSource] = {}
     for name in ("train", "validation"):
         labels = _labels(name, config.protocol, splits)
-        sources[name] = SnapshotEdges(labels, starts, seed, train.negatives, train.any_source)
+        sources[name] = SnapshotEdges(
+            nodes, labels, starts, seed, train.negatives, train.any_source
+        )
     for name in _ranked_splits(config.protocol):
         labels = _labels(name, config.protocol, splits)
         sources[f"ranked {name}"] = SnapshotRanking(
-            labels, starts, seed, ranking.rivals, ranking.shares
+            nodes, labels, starts, seed, ranking.rivals, ranking.shares
         )
     return sources
 
@@ -153,15 +155,22 @@ def _first_scored(protocol: ProtocolOptions, splits: SnapshotSplits) -> int:
 
 
 def _facts(
-    protocol: ProtocolOptions, splits: SnapshotSplits, ranking: _Ranking, first_scored: int
+    store: Store,
+    protocol: ProtocolOptions,
+    splits: SnapshotSplits,
+    ranking: _Ranking,
+    first_scored: int,
 ) -> Metrics:
     counts = np.bincount(splits.roles, minlength=DROPPED + 1).tolist()
+    kind = "recipients" if store.manifest.bipartite else "nodes"
     return {
         "name": protocol.name,
         "train": counts[TRAIN],
         "validation": counts[VALIDATION],
         "test": counts[TEST] if protocol.name == "live" else int(splits.sizes[first_scored:].sum()),
-        "negatives": f"{ranking.rivals:,} random nodes a source" if ranking.rivals else "all nodes",
+        "negatives": f"{ranking.rivals:,} random {kind} a source"
+        if ranking.rivals
+        else f"all {kind}",
         "snapshot": splits.rule,
         "snapshots": len(splits.spans),
         "dropped_events": counts[DROPPED],

@@ -9,6 +9,7 @@ import pyarrow as pa
 from distgraph.inference.columns import batches, ids_of
 from distgraph.sampling.accounts import event_counts, receives_first
 from distgraph.store.listing import UNKNOWN, Listing
+from distgraph.store.options import Side
 from distgraph.store.store import Store
 
 
@@ -22,22 +23,23 @@ class Accounts(NamedTuple):
 
 
 def chosen_accounts(
-    store: Store, listing: Listing | None, time: int, senders_only: bool = False
+    store: Store, listing: Listing | None, time: int, side: Side | None
 ) -> tuple[Iterator[Accounts], int]:
     """Return those listed, or else all known ones, and at most how many they are."""
     if listing is None:
-        return known_accounts(store, time, senders_only), store.index.node_count
-    return listed_accounts(store, listing, "src", time, not senders_only), len(listing.table)
+        return known_accounts(store, time, side), store.index.node_count
+    return listed_accounts(store, listing, side, time), len(listing.table)
 
 
 def listed_accounts(
-    store: Store, listing: Listing, end: str, time: int, either_side: bool = False
+    store: Store, listing: Listing, side: Side | None, time: int
 ) -> Iterator[Accounts]:
-    """`end` is src or dst. Each has its own stranger, or two strangers would be one account."""
+    """Each side has its own stranger, or a pair of strangers would be one account."""
+    end = side or "src"
     for rows in batches(len(listing.table)):
         part = listing.table[rows]
         node = part[f"{end}_node"].to_numpy()
-        if either_side:  # of a bipartite store
+        if side is None:
             node = np.where(node == UNKNOWN, part["dst_node"].to_numpy(), node)
         stored = node != UNKNOWN
         known = stored.copy()
@@ -46,12 +48,12 @@ def listed_accounts(
         yield Accounts(np.where(stored, node, stranger), part[end].combine_chunks(), known)
 
 
-def known_accounts(store: Store, time: int, senders_only: bool = False) -> Iterator[Accounts]:
-    """In a bipartite store, `senders_only` leaves the recipients' side out."""
+def known_accounts(store: Store, time: int, side: Side | None) -> Iterator[Accounts]:
+    """Only a bipartite store has sides."""
     index = store.index
     for rows in batches(index.node_count):
         node = np.arange(*rows.indices(index.node_count))
         node = node[event_counts(index.histories, node, time) > 0]
-        if senders_only and store.manifest.bipartite:
-            node = node[~receives_first(index.histories, node)]
+        if side and store.manifest.bipartite:
+            node = node[receives_first(index.histories, node) == (side == "dst")]
         yield Accounts(node, ids_of(store, node), np.ones(len(node), bool))

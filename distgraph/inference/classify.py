@@ -15,6 +15,7 @@ from distgraph.inference.destination import Destination
 from distgraph.inference.oracle import Oracle
 from distgraph.memory.group import Group
 from distgraph.sampling.accounts import AGGREGATES, aggregates
+from distgraph.store.options import Side
 
 _INPUTS = {
     "embeddings": slice(len(AGGREGATES), None),
@@ -32,6 +33,7 @@ class AccountLabels:
     time: np.ndarray  # int64 [n]: its account is described by the events before this
     classes: list[str]
     dated: bool
+    side: Side  # of a bipartite store
 
     def latest_of(self, nodes: np.ndarray) -> np.ndarray:
         """Return each node's latest label, as a place among the n, or -1 if it has none."""
@@ -63,7 +65,7 @@ def classify(
 
     oracle.advance_to(now)
     with out.opened(group.leads) as write:
-        for accounts in known_accounts(oracle.trained.store, now, senders_only=True):
+        for accounts in known_accounts(oracle.trained.store, now, labels.side):
             described = _describe(oracle, accounts.node, np.full_like(accounts.node, now))
             if classifier is not None:
                 scores = classifier.probabilities(described)

@@ -34,4 +34,5 @@ def vectors_of(embeddings: np.ndarray) -> pa.Array:
 
 def probability(logits: np.ndarray) -> np.ndarray:
     """In double precision, where high scores stay apart."""
-    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+    with np.errstate(invalid="ignore"):  # NaN stands for a negative that could not be drawn
+        return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))

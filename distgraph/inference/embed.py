@@ -11,14 +11,16 @@ from distgraph.inference.destination import Destination
 from distgraph.inference.oracle import Oracle
 from distgraph.sampling.accounts import receives_first
 from distgraph.store.listing import Listing
+from distgraph.store.options import Side
 
 
 def write_embeddings(
-    oracle: Oracle, time: int, listing: Listing | None, out: Destination
+    oracle: Oracle, time: int, listing: Listing | None, out: Destination, side: Side | None
 ) -> Metrics:
     store, engine = oracle.trained.store, oracle.engine
     oracle.advance_to(time)
-    parts, total = chosen_accounts(store, listing, time)
+    side = side or (listing.side if listing else None)
+    parts, total = chosen_accounts(store, listing, time, side)
     rows, unknown, started = 0, 0, perf_counter()
     with out.opened(engine.group.leads) as write:
         for accounts in parts:

@@ -1,7 +1,7 @@
 """Scores given pairs, or each source's likeliest next counterparties, with the evidence."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from distgraph.inference.oracle import Oracle
 from distgraph.inference.outlook import Outlook
 from distgraph.inference.shortlist import Shortlist
 from distgraph.store.listing import Listing
+from distgraph.store.options import Side
 
 _PAIRS_AT_ONCE = 1 << 18
 
@@ -26,7 +27,7 @@ def score_pairs(
     oracle.advance_to(time)
     outlook = _outlook(oracle, config.horizon)
     rows = unknown = 0
-    ends = (listed_accounts(store, listing, end, time) for end in ("src", "dst"))
+    ends = (listed_accounts(store, listing, end, time) for end in get_args(Side))
     with out.opened(engine.group.leads) as write:
         for src, dst in zip(*ends, strict=True):
             engine.progress.advance("Scoring", rows, len(listing.table))
@@ -46,7 +47,7 @@ def top_counterparties(
     outlook = _outlook(oracle, config.horizon)
     size = max(config.candidates, 2 * config.top_k)
     shortlist = Shortlist(oracle, size, config.searched_nodes, config.new_only)
-    parts, total = chosen_accounts(store, listing, time, senders_only=True)
+    parts, total = chosen_accounts(store, listing, time, "src")
     done = rows = unknown = 0
     with out.opened(engine.group.leads) as write:
         for sources in _in_groups(parts, max(1, _PAIRS_AT_ONCE // size)):
@@ -66,8 +67,9 @@ def top_counterparties(
 def _outlook(oracle: Oracle, horizon: str | None) -> Outlook:
     outlook = Outlook(oracle.engine.programme.course, oracle.time, horizon)
     if horizon and not outlook.is_fitted:
-        oracle.engine.progress.say(
-            f"Too little history to learn horizon={horizon} from, so score is next_event_score."
+        oracle.engine.progress.warn(
+            f"earlier periods of horizon={horizon} hold too few payments to learn from, so score "
+            "is next_event_score. Another horizon may do."
         )
     return outlook
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from distgraph.config.use import EmbedConfig, PredictConfig
+from distgraph.config.use import AnswerConfig, EmbedConfig, PredictConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.metrics import Metrics
 from distgraph.extras import require
@@ -17,7 +17,8 @@ from distgraph.store.listing import ColumnOptions, read_listing
 
 
 def embed(config: EmbedConfig, progress: Progress) -> Metrics:
-    return _answer(config, progress, write_embeddings, "nodes", {"node": config.node})
+    task = partial(write_embeddings, side=config.side)
+    return _answer(config, progress, task, "nodes", {"node": config.node})
 
 
 def predict(config: PredictConfig, progress: Progress) -> Metrics:
@@ -30,7 +31,7 @@ def predict(config: PredictConfig, progress: Progress) -> Metrics:
 
 
 def _answer(
-    config: EmbedConfig,
+    config: AnswerConfig,
     progress: Progress,
     task: Callable[..., Metrics],
     option: str,
@@ -46,10 +47,13 @@ def _answer(
     if url := getattr(config, option):
         listing = read_listing(store, option, url, columns)
         inputs[option] = listing.fingerprint
+        if listing.side == "dst" and isinstance(config, PredictConfig):
+            raise DistgraphError(f"{option} lists recipients, who pay nobody in a bipartite store.")
     provenance = trained.provenance(time, **inputs)
     out = Destination.at(config.out, provenance)
     if time < trained.version.weights.learnt_before:
-        progress.say(f"Note: the weights learnt from events until {provenance['learnt_before']}.")
+        until = provenance["learnt_before"]
+        progress.warn(f"the weights learnt from events until {until}, which is after this time.")
 
     programme = trained.programme(strangers=bool(listing and listing.has_unknown))
     task = partial(task, time=time, listing=listing, out=out)

@@ -4,7 +4,6 @@ from collections import Counter
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from distgraph.config.use import ClassifyConfig
@@ -20,7 +19,7 @@ from distgraph.progress import Progress
 from distgraph.reporting.results import classification_summary
 from distgraph.run_folder import METRICS
 from distgraph.sampling.accounts import event_counts
-from distgraph.store.listing import UNKNOWN, read_listing
+from distgraph.store.listing import UNKNOWN, Listing, read_listing
 from distgraph.store.store import Store
 
 _MOST_CLASSES = 100
@@ -39,7 +38,9 @@ def classify(config: ClassifyConfig, progress: Progress) -> Metrics:
         trained = trained.on(Store.open(trained.store.url))
         listing = read_listing(trained.store, *arguments)
     store, now = trained.store, trained.moment(None)
-    labels, left_out = _usable_labels(trained, listing.table, now, config)
+    labels, left_out = _usable_labels(trained, listing, now, config)
+    if store.manifest.bipartite:
+        progress.say(f"The labels are read with labels.side={labels.side}")
 
     provenance = trained.provenance(now, labels=listing.fingerprint)
     out = Destination.at(folder / SCORES, provenance)
@@ -67,20 +68,23 @@ def classify(config: ClassifyConfig, progress: Progress) -> Metrics:
 
 
 def _usable_labels(
-    trained: Trained, table: pa.Table, now: int, config: ClassifyConfig
+    trained: Trained, listing: Listing, now: int, config: ClassifyConfig
 ) -> tuple[AccountLabels, dict[str, int]]:
     """Also counts the rows that are left out."""
-    store, dated, rows = trained.store, config.labels.date is not None, len(table)
-    table = table.filter(pc.field("label").is_valid())
-    left_out = {"blank": rows - len(table)}
-    stored = table.filter(pc.field("src_node") != UNKNOWN)
+    store, dated = trained.store, config.labels.date is not None
+    table = listing.table.filter(pc.field("label").is_valid())
+    left_out = {"blank": len(listing.table) - len(table)}
+    has_senders = (table["src_node"].to_numpy() != UNKNOWN).any()
+    side = config.labels.side or listing.side or ("src" if has_senders else "dst")
+    table = table.append_column("node", table[f"{side}_node"])
+    stored = table.filter(pc.field("node") != UNKNOWN)
     if len(table) and not len(stored):
         raise DistgraphError(
             f"No id in labels.path has an event. They look like {table['src'][0].as_py()!r}, and "
             f"the store's like {store.account_ids([0])[0]!r}. Check labels.node."
         )
     left_out["without_events"] = len(table) - len(stored)
-    table = stored.group_by(["src", "src_node", "time"], use_threads=False).aggregate(
+    table = stored.group_by(["src", "node", "time"], use_threads=False).aggregate(
         [("label", "min"), ("label", "max")]
     )
     for row in table.filter(pc.field("label_min") != pc.field("label_max"))[:1].to_pylist():
@@ -89,7 +93,7 @@ def _usable_labels(
             "Keep one row, or set labels.date to tell them apart."
         )
     table = table.sort_by("time")
-    node, text = table["src_node"].to_numpy(), table["label_min"].to_pylist()
+    node, text = table["node"].to_numpy(), table["label_min"].to_pylist()
     time = table["time"].to_numpy() if dated else np.full_like(node, now)
     if dated and len(time):
         _require_point_in_time(trained, int(time[0]))
@@ -99,17 +103,18 @@ def _usable_labels(
     classes, label = _classes(np.array(text, object)[seen].tolist(), config)
     if len(np.unique(node[seen])) < config.folds:
         raise DistgraphError(f"The labels are of fewer accounts than folds={config.folds}.")
-    return AccountLabels(node[seen], label, time[seen], classes, dated), left_out
+    return AccountLabels(node[seen], label, time[seen], classes, dated, side), left_out
 
 
 def _require_point_in_time(trained: Trained, earliest: int) -> None:
     chosen_before = trained.version.weights.chosen_before
     if chosen_before > earliest:
         first, until = map(trained.store.format_time, (earliest, chosen_before))
+        remedy = "Try version=1, or train" if trained.version.weights.version > 1 else "Train"
         raise DistgraphError(
             f"The earliest label is dated {first}, but the encoder was trained and validated on "
-            f"events until {until}, so its embeddings would know the future. Choose an earlier "
-            f"version, or train with protocol=holdout protocol.test_from={first}."
+            f"events until {until}, so its embeddings would know the future. {remedy} with "
+            f"protocol=holdout protocol.test_from={first}."
         )
 
 

@@ -21,6 +21,7 @@ from distgraph.run_folder import METRICS, RunFolder
 from distgraph.sampling.snapshots import cut_snapshots, settled
 from distgraph.store.fork import forked
 from distgraph.store.ingest import ingest
+from distgraph.store.location import Location
 from distgraph.store.options import DataOptions
 from distgraph.store.store import Store
 
@@ -55,7 +56,14 @@ def _with_new_events(
         return
     url = folder / f".store-{secrets.token_hex(4)}"
     with forked(store, url):
-        yield ingest(data, url, progress, append=True, needs_events=True)
+        try:
+            longer = ingest(data, url, progress, append=True, on_trial=True)
+        except DistgraphError as error:
+            copy, own = (str(Location.of(one)) for one in (url, store.url))
+            raise DistgraphError(str(error).replace(copy, own)) from None
+        added = longer.manifest.data.events - store.manifest.data.events
+        progress.say(f"Read {added:,} new events. The run and its store stay as they are.")
+        yield longer
 
 
 def _first_event(trained: Trained, store: Store, config: EvaluateConfig) -> int:

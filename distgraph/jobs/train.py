@@ -96,6 +96,7 @@ def _train_once(store: Store, config: RunConfig, folder: RunFolder, progress: Pr
             memory=config.memory,
         )
         next_version(Trained.open(use), config.train.learning_rate, progress)
+        progress.say("Version 2 has learnt the held-out events too. The scores are version 1's.")
     return {
         "model": config.model.name,
         "seed": config.seed,

@@ -1,7 +1,7 @@
 """The pairs that ROLAND's own protocols learn from, and those that they rank."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numba import njit
@@ -35,8 +35,23 @@ class Labels(NamedTuple):
     ways: int  # SENT, or SENT | RECEIVED if a reversed copy of each edge counts too
 
 
+class Nodes(NamedTuple):
+    """What negatives are drawn from. Only a bipartite store lists its sides, ascending."""
+
+    total: int
+    senders: np.ndarray
+    recipients: np.ndarray
+
+    @classmethod
+    def of(cls, index: TemporalIndex, bipartite: bool) -> Self:
+        recipients = np.sort(index.destinations if bipartite else index.destinations[:0])
+        senders = np.delete(np.arange(index.node_count if bipartite else 0), recipients)
+        return cls(index.node_count, senders, recipients)
+
+
 @dataclass(frozen=True, eq=False)
 class _OfSnapshots:
+    nodes: Nodes
     labels: Labels
     starts: np.ndarray  # of the snapshots, and the time after the last
     seed: int
@@ -56,7 +71,7 @@ class _OfSnapshots:
 
 @dataclass(frozen=True, eq=False)
 class SnapshotEdges(_OfSnapshots):
-    """A split's edges, each with negatives from all nodes that are no edge of that split."""
+    """A split's edges, each with negatives that are no edge of that split."""
 
     negatives: int
     any_source: bool  # if not, a negative keeps its edge's source
@@ -73,7 +88,7 @@ class SnapshotEdges(_OfSnapshots):
             self.labels,
             self._snapshot(stream, start)[1],
             (edges.event, edges.src, edges.dst),
-            stream.node_count,
+            self.nodes,
             self.negatives,
             self.any_source,
             key,
@@ -98,13 +113,26 @@ class SnapshotRanking(_OfSnapshots):
             self.labels,
             window,
             (edges.event, edges.src, edges.dst),
-            stream.node_count,
+            self.nodes,
             self.negatives or 0,
             self.shares[at],
             key,
         )
         paid = last_payments(stream.histories, src, dst, np.full_like(src, window.since))
         return Candidates(event, slot, src, dst, banked=paid != NEVER)
+
+
+@njit(cache=True, nogil=True)
+def _side_of(nodes: Nodes, node: int) -> np.ndarray:
+    """Return the nodes that could stand in its place. None at all means every node."""
+    at = np.searchsorted(nodes.recipients, node)
+    receives = at < len(nodes.recipients) and nodes.recipients[at] == node
+    return nodes.recipients if receives else nodes.senders
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _drawn(nodes: Nodes, side: np.ndarray, key: int) -> int:
+    return side[below(key, len(side))] if len(side) else below(key, nodes.total)
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -139,7 +167,7 @@ def _with_non_edges(
     labels: Labels,
     window: Window,
     edges: tuple[np.ndarray, np.ndarray, np.ndarray],
-    nodes: int,
+    nodes: Nodes,
     negatives: int,
     any_source: bool,
     key: int,
@@ -151,14 +179,15 @@ def _with_non_edges(
         src[edge], dst[edge, 0] = own_src[edge], own_dst[edge]
         edge_key = fold(fold(key, event[edge]), own_src[edge])
         pool_key = fold(key, ~(event[edge] // _EVENTS_PER_POOL))
+        sources, destinations = _side_of(nodes, own_src[edge]), _side_of(nodes, own_dst[edge])
         for slot in range(1, 1 + negatives):
             for attempt in range(_ATTEMPTS):
                 draw = fold(fold(edge_key, slot), attempt)
                 if any_source:
-                    src[edge, slot] = below(fold(draw, 0), nodes)
+                    src[edge, slot] = _drawn(nodes, sources, fold(draw, 0))
                 else:
                     draw = fold(pool_key, below(draw, _POOL))
-                dst[edge, slot] = below(draw, nodes)
+                dst[edge, slot] = _drawn(nodes, destinations, draw)
                 if not _is_edge(histories, labels, window, src[edge, slot], dst[edge, slot]):
                     break
     return src, dst
@@ -185,7 +214,7 @@ def _rankings(
     labels: Labels,
     window: Window,
     edges: tuple[np.ndarray, np.ndarray, np.ndarray],
-    nodes: int,
+    nodes: Nodes,
     negatives: int,
     share: float,
     key: int,
@@ -201,14 +230,15 @@ def _rankings(
         own = np.array(_first_recipients(histories, labels, window, src[edge], event[edge]))
         if not len(own):
             continue
-        others = nodes - len(own)
+        side = _side_of(nodes, own[0])
+        others = (len(side) or nodes.total) - len(own)
         rivals = np.arange(negatives if negatives and others else others)
         # The k-th other node lies past each recipient that has at most k others below it.
-        gaps = own - np.arange(len(own))
+        gaps = (np.searchsorted(side, own) if len(side) else own) - np.arange(len(own))
         for at in range(len(rivals)):
             rank = below(fold(source_key, at), others) if negatives else at
             rivals[at] = rank + np.searchsorted(gaps, rank, side="right")
-        groups.append((edge, own, rivals))
+        groups.append((edge, own, side[rivals] if len(side) else rivals))
         size += len(own) + len(rivals)
 
     pairs, start = np.empty((4, size), np.int64), 0

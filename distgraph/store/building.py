@@ -45,6 +45,7 @@ from distgraph.store.store import Store
 from distgraph.store.summary import describe_label
 from distgraph.store.synthetic import SyntheticBank
 from distgraph.store.tgb_set import TgbSet
+from distgraph.store.twins import refuse_decimal_twins, refuse_lost_zeros
 from distgraph.store.workspace import Workspace
 
 _BANK_FILE = "synthetic-bank.parquet"
@@ -147,7 +148,8 @@ class Builder:
             files = [file]
         elif not files:
             files = [Location.of(self._scratch / _BANK_FILE)]
-        reading = read_input(self._session, files, data, self.draft.part(SKIPPED), self._progress)
+        skipped = self.draft.part(SKIPPED)
+        reading = read_input(self._session, files, data, skipped, self._progress, not self._parent)
         if self._parent:
             reading = conform(self._session, reading, self._parent)
         else:
@@ -169,8 +171,8 @@ class Builder:
                     self._session, feature, known.get(feature.name, [])
                 )
                 if len(values[feature.name]) == MAX_CATEGORY_VALUES:
-                    self._progress.say(
-                        f"Warning: {feature.name!r} has {MAX_CATEGORY_VALUES:,} different values "
+                    self._progress.warn(
+                        f"{feature.name!r} has {MAX_CATEGORY_VALUES:,} different values "
                         "or more. Any that first appear after those count as blank."
                     )
         if reading.label:
@@ -181,6 +183,9 @@ class Builder:
         known, file = self._parent.paths(NODES) if self._parent else [], self.draft.part(NODES)
         with self._session.showing(self._progress, "Numbering accounts", reading.events):
             count = number_nodes(self._session, reading.bipartite, known, self._before.nodes, file)
+        refuse_decimal_twins(self._session, [*known, file], self._before.nodes)
+        if known or len(reading.inputs) > 1:
+            refuse_lost_zeros(self._session, known, file)
         return self._before.nodes + count
 
     def _join(self, reading: Reading, end: str) -> None:

@@ -1,14 +1,17 @@
 """Decides which column plays which part, from the options or from usual names."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, get_args
 
 from distgraph.errors import DistgraphError
 from distgraph.store.csv_layout import JODIE_HEADER
 from distgraph.store.names import AMOUNTS, CURRENCIES, TYPES, USUAL_NAMES, plain
-from distgraph.store.options import DataOptions
+from distgraph.store.options import DataOptions, Side
 from distgraph.store.tables import Heading, Table
 
 MAX_FEATURES = 1024
+SEPARATOR_HINT = " If they are split wrongly, set data.separator."
 _ROLE_WORDS = {"src": "sender", "dst": "recipient", "time": "time", "node_id": "id"}
 
 
@@ -53,6 +56,19 @@ def assign_node_roles(table: Table, data: DataOptions) -> Roles:
     if not features:
         raise column_error(table, "no feature is named. Set data.node_features")
     return Roles(account, account, [], _distinct(table, "node_features", features), [])
+
+
+def named_side(table: Heading, ids: list[int], events: Mapping[str, Any]) -> Side | None:
+    """Tell whose ids these are, if they go by the name of one end. `events` are data options."""
+    names = [table.columns[at] for at in ids]
+    for side in get_args(Side):
+        if same_names(names, events.get(side) or []) or ids == usual_columns(table, side):
+            return side
+    return None
+
+
+def names_two_kinds(table: Table, roles: Roles) -> bool:
+    return same_names([table.columns[at] for at in roles.src + roles.dst], JODIE_HEADER[:2])
 
 
 def time_columns(table: Heading, data: DataOptions) -> list[str]:
@@ -150,5 +166,5 @@ def find_column(table: Heading, option: str, name: str) -> int:
 
 def column_error(table: Heading, fault: str) -> DistgraphError:
     listed = ", ".join(f"{at} {column[:40]!r}" for at, column in enumerate(table.columns[:60]))
-    hint = "" if len(table.columns) > 2 else " If they are split wrongly, set data.separator."
+    hint = "" if len(table.columns) > 2 else SEPARATOR_HINT
     return DistgraphError(f"{table.name}: {fault}. The columns are {listed}.{hint}")

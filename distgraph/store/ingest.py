@@ -22,12 +22,12 @@ def ingest(
     store: str | os.PathLike[str],
     progress: Progress = SILENT,
     append: bool = False,
-    needs_events: bool = False,
+    on_trial: bool = False,
 ) -> Store:
     """Make the store, or return its generation that was made from the same input and options.
 
     With `append`, add the files that it lacks, and return its latest generation. Input without
-    events then adds nothing, unless the caller `needs_events`.
+    events then adds nothing. `on_trial`, the store is a passing copy, and events are required.
     """
     root = Location.of(store)
     origin = Origin.find(data, root, progress)
@@ -35,18 +35,23 @@ def ingest(
         finished = None
         while finished is None:
             try:
-                finished = _try_once(origin, store, folder, append, progress)
+                finished = _try_once(origin, store, folder, append, on_trial, progress)
             except NoEvents as reason:
-                if needs_events or not (append and latest_manifest(root)):
+                if on_trial or not (append and latest_manifest(root)):
                     raise
-                progress.say(f"Warning: nothing was appended. {reason}")
+                progress.warn(f"nothing was appended. {reason}")
                 finished = Store.open(store)
     progress.say(describe_store(finished))
     return finished
 
 
 def _try_once(
-    given: Origin, url: str | os.PathLike[str], folder: Path, append: bool, progress: Progress
+    given: Origin,
+    url: str | os.PathLike[str],
+    folder: Path,
+    append: bool,
+    on_trial: bool,
+    progress: Progress,
 ) -> Store | None:
     """Return None if a writer on another machine got ahead, which changes what is left to do."""
     root = given.store
@@ -82,7 +87,7 @@ def _try_once(
     if not is_published:
         progress.say(f"Another ingest wrote to {root} first; starting again from its result")
         return None
-    if latest:
+    if latest and not on_trial:
         progress.say(_describe_append(latest, manifest, len(held)))
     return finished
 

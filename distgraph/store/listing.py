@@ -12,11 +12,19 @@ import pyarrow as pa
 
 from distgraph.errors import DistgraphError
 from distgraph.store.cells import ROW_BITS, Cells
-from distgraph.store.columns import Roles, column_error, find_column, same_names, usual_columns
+from distgraph.store.columns import (
+    SEPARATOR_HINT,
+    Roles,
+    column_error,
+    find_column,
+    named_side,
+    same_names,
+    usual_columns,
+)
 from distgraph.store.inputs import find_files
 from distgraph.store.location import Location
 from distgraph.store.manifest import NODES
-from distgraph.store.options import DataOptions
+from distgraph.store.options import DataOptions, Side
 from distgraph.store.spellings import is_rounded, plain_class
 from distgraph.store.sql import open_database, read_parquet
 from distgraph.store.staging import stage_cells
@@ -25,7 +33,8 @@ from distgraph.store.tables import Heading, Table
 from distgraph.store.time_parsing import time_parser
 
 UNKNOWN = -1
-_USUAL = {"node": ("node_id", "src"), "src": ("src",), "dst": ("dst",), "label": (), "date": ()}
+_USUAL: dict[str, tuple[str, ...]] = {"node": ("node_id", "src", "dst"), "label": (), "date": ()}
+_USUAL |= {"src": ("src",), "dst": ("dst",)}
 _LABEL = plain_class("label::VARCHAR")
 
 type ColumnOptions = Mapping[str, tuple[str, ...] | None]  # by option, such as `labels.node`
@@ -37,6 +46,7 @@ class Listing:
 
     table: pa.Table  # src and dst as text, src_node and dst_node or UNKNOWN, label, time
     fingerprint: str
+    side: Side | None  # that the first ids' column is named for, in a bipartite store
 
     @property
     def has_unknown(self) -> bool:
@@ -67,12 +77,14 @@ def read_listing(
             fingerprint = (
                 digests if len(files) == 1 else hashlib.sha256(digests.encode()).hexdigest()
             )
-            return Listing(_joined(store, cells, time_format), fingerprint)
+            side = named_side(cells.table, cells.roles.src, store.manifest.options)
+            table = _joined(store, cells, time_format)
+            return Listing(table, fingerprint, side if store.manifest.bipartite else None)
 
     try:
         return read(header=True)
     except DistgraphError as error:
-        own = str(error).replace("data.path", option)
+        own = str(error).replace("data.path", option).removesuffix(SEPARATOR_HINT)
         raise DistgraphError(own.replace("data.time_format", "labels.time_format")) from None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from distgraph.errors import DistgraphError
 from distgraph.store.cells import Cells
-from distgraph.store.columns import MAX_FEATURES, assign_node_roles
+from distgraph.store.columns import MAX_FEATURES, assign_node_roles, named_side
 from distgraph.store.features import Feature, find_features
 from distgraph.store.location import Location
 from distgraph.store.manifest import NODE_FEATURES, NODES, NodeTable
@@ -37,7 +37,7 @@ def join_node_table(
         cells = stage_cells(database, files, reading, assign_node_roles)
         features = find_features(cells, reading)
         _require_sound_rows(cells, features)
-        joined = _join(cells, built / NODES)
+        joined = _join(cells, built / NODES, data)
         columns = _kept_columns(features, kept) if kept else _columns(cells, features)
         array = np.lib.format.open_memmap(
             built / NODE_FEATURES, "w+", np.float32, (nodes, len(columns))
@@ -62,19 +62,23 @@ def _require_sound_rows(cells: Cells, features: list[Feature]) -> None:
             raise cells.error(unreadable, feature.text, feature.name, fault)
 
 
-def _join(cells: Cells, nodes_file: Path) -> int:
+def _join(cells: Cells, nodes_file: Path, data: DataOptions) -> int:
     """Stage `joined`, the rows that describe a node, and count them."""
-    # In a bipartite store a sender and a recipient may share an id. The row is then the sender's.
-    cells.database.stage(
-        "joined",
-        "SELECT * FROM linked JOIN (SELECT account_id, arg_max(node, side = 'src') AS node "
-        f"FROM {read_parquet(nodes_file)} GROUP BY account_id) ON src = account_id",
-    )
-    (count,) = cells.database.row("SELECT count(*) FROM joined")
-    if not count:
-        (example,) = cells.database.row(
-            f"SELECT account_id FROM {read_parquet(nodes_file)} LIMIT 1"
+    database, nodes = cells.database, read_parquet(nodes_file)
+    if side := data.node_side or named_side(cells.table, cells.roles.src, data.model_dump()):
+        nodes = f"(FROM {nodes} WHERE side IN ('both', '{side}'))"
+    elif shared := database.rows(
+        f"SELECT account_id FROM {nodes} WHERE side != 'both' "
+        "GROUP BY account_id HAVING count(*) > 1 LIMIT 1"
+    ):
+        raise DistgraphError(
+            f"{cells.table.name}: a sender and a recipient share the id {shared[0][0]!r}, so its "
+            "rows could describe either. Set data.node_side to src or dst."
         )
+    database.stage("joined", f"SELECT linked.*, node FROM linked JOIN {nodes} ON src = account_id")
+    (count,) = database.row("SELECT count(*) FROM joined")
+    if not count:
+        (example,) = database.row(f"SELECT account_id FROM {nodes} LIMIT 1")
         raise DistgraphError(
             f"{cells.table.name}: no id in {cells.name(cells.roles.src)!r} belongs to an event, "
             f"where ids look like {example!r}. Check data.node_table and data.node_id."

@@ -72,29 +72,9 @@ def number_nodes(
         f"FROM ({accounts} ORDER BY place)",
         nodes_file,
     )
-    _refuse_twins([*known, nodes_file], first_node, database)
     met = " UNION ALL FROM met" if known else ""
     database.db.execute(f"CREATE VIEW nodes AS FROM {read_parquet(nodes_file)}{met}")
     return count
-
-
-def _refuse_twins(parts: list[Path], first_node: int, database: Database) -> None:
-    """A DECIMAL column spells 7 as 7.00. Stores hold ids like that, so it cannot be respelt."""
-    nodes = read_parquet(*parts)
-    whole = f"array_to_string([{plain_category('part')} FOR part IN split(account_id, '/')], '/')"
-    twins = database.rows(
-        f"""SELECT bare.account_id, padded.account_id FROM {nodes} bare JOIN (
-            SELECT *, {whole} AS whole FROM {nodes}
-            WHERE contains(account_id, '.00')
-        ) padded ON bare.account_id = whole AND bare.side = padded.side
-        WHERE bare.node != padded.node AND greatest(bare.node, padded.node) >= {first_node}
-        LIMIT 1"""
-    )
-    if twins:
-        raise DistgraphError(
-            f"The ids {twins[0][0]!r} and {twins[0][1]!r} would be two accounts. Give the columns "
-            "of ids one type throughout, for instance by a cast in data.query."
-        )
 
 
 def join_nodes(database: Database, bipartite: bool, end: str) -> None:

@@ -20,6 +20,7 @@ def as_list(value: Any) -> Any:
 
 TextList = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 Columns = Annotated[TextList, Field(min_length=1)]
+Side = Literal["src", "dst"]
 
 CONDITION = re.compile(r"^([^<>!=]+)(<=|>=|!=|<|>|=)([^<>=]*)$")
 DATE_ORDERS = ("day_first", "month_first")
@@ -66,6 +67,8 @@ class DataOptions(Options):
     """CSV or Parquet with a row of static features for each account."""
     node_id: Columns | None = None
     """The node table's id column, or columns. Default: a usual name."""
+    node_side: Side | None = None
+    """Whom that table describes in a bipartite store. Default: as its id column's name says."""
     node_features: TextList = ()
     """The node table's columns that describe an account."""
     node_categories: TextList = ()
@@ -163,6 +166,8 @@ class DataOptions(Options):
                 raise ValueError(f"data.{name} {fault}")
         if not self.node_table and (self.node_id or self.node_features or self.node_categories):
             raise ValueError("data.node_id, node_features and node_categories need data.node_table")
+        if self.node_side and not self.node_table:
+            raise ValueError("data.node_side needs data.node_table")
         if self.nodes and self.nodes > self.events:
             raise ValueError(f"data.nodes cannot exceed data.events, which is {self.events}")
         return self

@@ -139,7 +139,7 @@ class Origin:
                 remedy = "To use its files again, give the options that they were read with"
                 raise mismatch(self.store, f"it was made {difference}", remedy)
             if difference:
-                progress.say(f"Warning: {source.inputs[0].name} stays as it was read, {difference}")
+                progress.warn(f"{source.inputs[0].name} stays as it was read, {difference}")
 
     def require_same_node_table(self, manifest: Manifest) -> None:
         if change := self.node_table_change(manifest):
@@ -154,8 +154,9 @@ class Origin:
         if manifest.benchmark or self.data.tgb:
             raise mismatch(self.store, "a benchmark's set cannot be added to")
         if bool(manifest.node_table) != bool(self.node_files):
-            has = "a" if manifest.node_table else "no"
-            remedy = "To append, set data.node_table as it was then"
+            has, remedy = "a", "To append, set data.node_table to the current table"
+            if self.node_files:
+                has, remedy = "no", "To append, leave data.node_table out"
             raise mismatch(self.store, f"it was made with {has} node table", remedy)
         options = {k: v for k, v in manifest.options.items() if k not in _NOT_INHERITED}
         options |= self.data.model_dump(mode="json", exclude_defaults=True)

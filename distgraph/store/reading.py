@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from distgraph.progress import Progress
+from distgraph.store.columns import names_two_kinds
 from distgraph.store.features import LABEL, Feature
 from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord
@@ -44,20 +45,27 @@ class Reading:
 
 
 def read_input(
-    database: Database, files: list[Location], data: DataOptions, skipped: Path, progress: Progress
+    database: Database,
+    files: list[Location],
+    data: DataOptions,
+    skipped: Path,
+    progress: Progress,
+    is_first: bool = True,
 ) -> Reading:
+    """Only the first input's column names can make a store bipartite."""
     cells = stage_cells(database, files, data, progress=progress)
     with database.showing(progress, "Parsing", cells.row_count):
         parsed = stage_events(cells, data, skipped)
     for line in describe_reading(cells, parsed):
         progress.say(line)
+    sides = {"bipartite": True} if is_first and names_two_kinds(cells.table, cells.roles) else {}
     return Reading(
         scale=parsed.scale,
         features=parsed.features,
         label=cells.name(cells.roles.label) if cells.roles.label else None,
-        bipartite=data.bipartite or cells.table.is_jodie,
+        bipartite=data.bipartite or cells.table.is_jodie or bool(sides),
         events=parsed.fates[EVENT],
         skipped=sum(parsed.fates.get(reason, 0) for reason in SKIP_REASONS),
         inputs=cells.inputs,
-        settled=parsed.settled,
+        settled=parsed.settled | sides,
     )

@@ -76,7 +76,7 @@ def guard_against_repeats(parent: Store, added: Events, progress: Progress) -> N
             "would count them twice. Leave those rows out, for instance with data.since. If they "
             "did happen twice, join the files with data.query, into a new store."
         )
-    progress.say(f"Warning: {count:,} stored event(s) recur in the new input. Both are kept.")
+    progress.warn(f"{count:,} stored event(s) recur in the new input. Both are kept.")
 
 
 def guard_against_overlapping_files(database: Database, reading: Reading) -> None:

@@ -53,10 +53,12 @@ def describe_store(store: Store) -> str:
     counts, times = store.manifest.data, store.index.time
     ties = sum(np.count_nonzero(times[1:][part] == times[part]) for part in blocks(len(times) - 1))
     span = describe_span(store.manifest.time, times[0], times[-1], int(ties))
-    return (
-        f"{counts.events:,} {'synthetic ' * store.manifest.synthetic}events among "
-        f"{counts.nodes:,} nodes, {span}"
-    )
+    nodes = f"{counts.nodes:,} nodes"
+    if store.manifest.bipartite:
+        recipients = len(store.index.destinations)
+        nodes = f"{counts.nodes - recipients:,} senders and {recipients:,} recipients"
+    synthetic = "synthetic " * store.manifest.synthetic
+    return f"{counts.events:,} {synthetic}events among {nodes}, {span}"
 
 
 def describe_span(scale: TimeScale, first: int, last: int, ties: int) -> str:

@@ -12,7 +12,7 @@ import yaml
 
 import distgraph
 from distgraph.inference.destination import Destination
-from graphs import SMALL, file_of
+from graphs import SMALL, file_of, random_events
 from inference_runs import FIRST, LATER, assert_same_embeddings, columns, options_of, vectors
 
 ACCOUNTS = [f"a{number}" for number in range(30)]
@@ -301,3 +301,37 @@ def test_of_two_jobs_with_one_out_the_later_wins_whole(tmp_path):
     assert '"job": "second"' in out.with_suffix(".csv.json").read_text()
     assert out.read_text().split() == ['"job"', '"second"']
     assert not list(tmp_path.glob("*.partial"))
+
+
+def test_lists_and_labels_of_recipients_stay_on_their_side(tmp_path):
+    customers, shops, times = zip(*random_events(900, 60), strict=True)
+    shops = [shop % 20 for shop in shops]
+    amounts = [10 ** (2 * (shop % 2)) for shop in shops]
+    events = pa.table({"customer": customers, "shop": shops, "time": times, "amount": amounts})
+    data = {"path": events, "src": "customer", "dst": "shop", "bipartite": True}
+    distgraph.train(SMALL | {"train.max_steps": 2}, data=data, out=tmp_path / "run", quiet=True)
+    run, listed = distgraph.Run(tmp_path / "run"), pa.table({"shop": [5, 6, 40]})
+
+    by_name, by_option = run.embed(listed, node="shop"), run.embed([5, 6, 40], side="dst")
+    assert by_name.equals(by_option)
+    assert by_name["known"].to_pylist() == [True, True, False]
+    every_shop = vectors(run.embed(side="dst"))
+    assert len(every_shop) == 20
+    np.testing.assert_allclose(vectors(by_name)["5"], every_shop["5"], atol=1e-5)
+    assert run.embed([5])["side"].to_pylist() == ["src"]
+    with pytest.raises(distgraph.DistgraphError, match="lists recipients"):
+        run.predict(listed, node="shop")
+
+    labels = pa.table({"shop": range(20), "dear": [shop % 2 for shop in range(20)]})
+    metrics = run.classify(labels, label="dear", node="shop", out=tmp_path / "out", folds=2)
+    assert metrics["aggregates"]["auc"] > 0.9
+    assert pq.read_metadata(tmp_path / "out/scores.parquet").num_rows == 20
+
+
+def test_a_quiet_job_still_warns_of_look_ahead(copy_of, caplog, capsys):
+    run = copy_of("nef_tgn")
+    run.embed(["a7"])
+    assert not caplog.text
+    run.embed(["a7"], at=100)
+    assert "Warning: the weights learnt from events until" in caplog.text
+    assert not capsys.readouterr().out

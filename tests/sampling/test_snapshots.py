@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from distgraph import DistgraphError
 from distgraph.sampling.blocks import neighbourhood
 from distgraph.sampling.candidates import POSITIVE
-from distgraph.sampling.snapshot_candidates import Labels, SnapshotEdges, SnapshotRanking
+from distgraph.sampling.snapshot_candidates import Labels, Nodes, SnapshotEdges, SnapshotRanking
 from distgraph.sampling.snapshots import cut_snapshots, settled, snapshot_steps
 from distgraph.store.index import RECEIVED, SENT, event_of
 from distgraph.store.time_scale import TimeScale
@@ -110,6 +110,7 @@ def test_a_block_holds_each_nodes_latest_messages_of_the_snapshot(events, fan_ou
 EVENTS = random_events(120, 12, instants=20)
 ROLES = np.random.default_rng(0).integers(2, size=120).astype(np.int8)
 STARTS = np.array([0, 10, 20])
+NODES = Nodes.of(index_of(EVENTS, 12), bipartite=False)
 FIRST = sum(time < 10 for _, _, time in EVENTS)
 
 
@@ -130,7 +131,7 @@ def drawn_in_parts(source):
 @pytest.mark.parametrize("ways", [SENT, SENT | RECEIVED])
 @pytest.mark.parametrize("any_source", [False, True])
 def test_negatives_are_no_edge_of_their_split_and_snapshot(ways, any_source):
-    pairs = drawn_in_parts(SnapshotEdges(Labels(ROLES, 1, ways), STARTS, 0, 5, any_source))
+    pairs = drawn_in_parts(SnapshotEdges(NODES, Labels(ROLES, 1, ways), STARTS, 0, 5, any_source))
     listed, edges = np.column_stack([pairs.src, pairs.dst]), edges_of_second_snapshot(ways)
     assert sorted(map(tuple, listed[pairs.slot == POSITIVE])) == sorted(edges)
     assert not set(map(tuple, listed[pairs.slot != POSITIVE])) & set(edges)
@@ -141,7 +142,7 @@ def test_negatives_are_no_edge_of_their_split_and_snapshot(ways, any_source):
 @pytest.mark.parametrize("negatives", [400, None])
 def test_a_source_is_ranked_once_among_all_nodes_but_its_own_destinations(ways, negatives):
     pairs = drawn_in_parts(
-        SnapshotRanking(Labels(ROLES, 1, ways), STARTS, 0, negatives, np.ones(2))
+        SnapshotRanking(NODES, Labels(ROLES, 1, ways), STARTS, 0, negatives, np.ones(2))
     )
     edges, paid = edges_of_second_snapshot(ways), {event[:2] for event in EVENTS[:FIRST]}
     assert set(pairs.src) == {src for src, _ in edges}
@@ -154,3 +155,19 @@ def test_a_source_is_ranked_once_among_all_nodes_but_its_own_destinations(ways, 
         assert own.dst[own.slot == POSITIVE].tolist() == sorted(recipients)
         assert set(rivals) == set(range(12)) - recipients
         assert len(rivals) == (negatives or 12 - len(recipients))
+
+
+@pytest.mark.parametrize("ways", [SENT, SENT | RECEIVED])
+@pytest.mark.parametrize("negatives", [400, None])
+def test_in_a_bipartite_store_a_negative_is_of_the_side_that_it_stands_in_for(ways, negatives):
+    events = [(src // 2 * 2, dst | 1, time) for src, dst, time in EVENTS]
+    index = index_of(events, 12)
+    given = Nodes.of(index, bipartite=True), Labels(ROLES, 1, ways), STARTS, 0
+    learnt = SnapshotEdges(*given, 5, any_source=True).draw(index, FIRST, 120, 1)
+    assert (learnt.src % 2 == learnt.src[::6].repeat(6) % 2).all()
+    assert (learnt.src % 2 != learnt.dst % 2).all()
+    ranked = SnapshotRanking(*given, negatives, np.ones(2)).draw(index, FIRST, 120, 1)
+    for source in set(ranked.src):
+        own = ranked.take(ranked.src == source)
+        paid, rivals = (set(own.dst[(own.slot == POSITIVE) == true]) for true in (True, False))
+        assert rivals == set(range(1 - source % 2, 12, 2)) - paid

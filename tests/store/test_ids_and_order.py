@@ -155,3 +155,37 @@ def test_an_id_too_long_for_its_float_is_refused_as_rounded(desk, kind, limit):
 
     assert desk.events(desk.load(table(limit - 1))) == [(str(limit - 1), "b", 1)]
     assert "rounded number" in desk.refusal(table(limit))
+
+
+PADDED, BARE = "src,dst,time\n007,120,1\n", "src,dst,time\n7,120,2\n"
+
+
+@pytest.mark.parametrize(("first", "second"), [(PADDED, BARE), (BARE, PADDED)])
+def test_an_input_that_has_lost_its_leading_zeros_is_refused(desk, first, second):
+    store = desk.load(first)
+    with pytest.raises(DistgraphError, match="'7' and '007' would be two accounts"):
+        desk.append(store, second, name="second.csv")
+    with pytest.raises(DistgraphError, match="lost its leading zeros"):
+        desk.ingest(desk.folder / "*.csv")
+
+
+def test_zeros_are_also_missed_in_a_part_of_an_id(desk):
+    rows = "bank,a,b,time\nx,{},120,{}\n"
+    store = desk.load(rows.format("007", 1), src="bank,a", dst="bank,b")
+    with pytest.raises(DistgraphError, match="'x/7' and 'x/007'"):
+        desk.append(store, rows.format("7", 2))
+
+
+def test_ids_that_one_input_tells_apart_by_their_zeros_stay_two_accounts(desk):
+    store = desk.append(desk.load(PADDED), "src,dst,time\n7,007,2\n")
+    store = desk.append(store, "src,dst,time\n0120,7,3\n")
+    assert store.account_ids(range(4)) == ["007", "120", "7", "0120"]
+
+
+def test_users_and_items_are_two_sides_in_a_new_store_and_stay_as_they_were_in_an_old_one(desk):
+    rows = "{},time\n0,0,{}\n"
+    store = desk.load(rows.format("user_id,item_id", 1))
+    assert "among 1 senders and 1 recipients" in desk.said
+    assert desk.append(store, rows.format("src,dst", 2)).manifest.data.nodes == 2
+    store = desk.load(rows.format("src,dst", 1))
+    assert desk.append(store, rows.format("user_id,item_id", 2)).manifest.data.nodes == 1

@@ -83,10 +83,25 @@ def test_a_parquet_table_may_name_its_id_and_hold_categories_of_digits(desk, buc
     assert store.node_features[2:].tolist() == [[1, 0], [0, 1]]
 
 
-def test_an_id_on_both_sides_of_a_bipartite_graph_describes_the_sender(desk):
+@pytest.mark.parametrize(
+    ("column", "more", "described"),
+    [
+        ("id", {"node_side": "src"}, [2]),
+        ("id", {"node_side": "dst"}, [1, 3]),
+        ("payer", {"node_id": "payer"}, [2]),
+        ("Shop", {"node_id": "shop"}, [1, 3]),
+    ],
+)
+def test_in_a_bipartite_store_a_table_describes_one_side(desk, column, more, described):
+    given = options(desk, f"{column},balance\n0,0\n1,0\n", bipartite=True, dst="shop", **more)
+    store = desk.load("payer,shop,time\n5,0,1\n0,1,2\n", **given)
+    assert np.flatnonzero(store.node_features[:, 0] == 0).tolist() == described
+
+
+def test_a_table_of_no_side_describes_both_unless_they_share_an_id(desk):
     given = options(desk, "id,balance\n0,0\n1,0\n", bipartite=True)
-    store = desk.load("src,dst,time\n5,0,1\n0,1,2\n", **given)
-    assert np.isnan(store.node_features[:, 0]).tolist() == [True, True, False, False]
+    assert desk.load("src,dst,time\n0,1,1\n", **given).node_features.tolist() == [[0], [0]]
+    assert "Set data.node_side" in desk.refusal("src,dst,time\n5,0,1\n0,1,2\n", **given)
 
 
 @pytest.mark.parametrize(
