@@ -3,6 +3,7 @@
 import csv
 import lzma
 import re
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +20,7 @@ from distgraph.store.csv_layout import LONG_ROW, find_layout
 from distgraph.store.options import DataOptions
 from distgraph.store.partitions import partition_values
 from distgraph.store.spellings import as_number, as_text
-from distgraph.store.sql import Database, identifier, literal, read_parquet
+from distgraph.store.sql import Database, file_literal, identifier, literal, read_parquet
 from distgraph.store.text import MAX_LINE_BYTES, Report, file_blocks, piped, without_padding
 
 MAX_COLUMNS = 4096
@@ -151,7 +152,7 @@ def _csv(database: Database, path: Path, name: str, data: DataOptions) -> Table:
     options = (
         f"auto_detect = false, columns = {{{types}}}, delim = {literal(layout.separator)}, "
         f"quote = '\"', escape = '\"', comment = '', skip = {layout.title_lines}, "
-        f"header = {layout.header}, max_line_size = {MAX_LINE_BYTES}, "
+        f"header = {layout.header}, max_line_size = {MAX_LINE_BYTES}, hive_partitioning = false, "
         f"buffer_size = {2 * MAX_LINE_BYTES}, store_rejects = {data.bad_rows == 'skip'}"
     )
 
@@ -161,9 +162,14 @@ def _csv(database: Database, path: Path, name: str, data: DataOptions) -> Table:
         text = file_blocks(path, data.encoding, report)
         if layout.is_padded:
             text = map(without_padding, text)
-        with piped(chain(text, [last_row])) as pipe:
+        with (
+            piped(chain(text, [last_row])) as pipe,
+            tempfile.NamedTemporaryFile(dir=database.scratch) as empty,
+        ):
+            # DuckDB sizes its threads to a lone file, and a pipe has no size.
+            files = [literal(pipe), *[file_literal(Path(empty.name))] * parallel]
             # No filter here: to plan one, DuckDB would use up the pipe's first rows.
-            reader = f"read_csv({literal(pipe)}, {options}, parallel = {parallel})"
+            reader = f"read_csv([{', '.join(files)}], {options}, parallel = {parallel})"
             source = f"(SELECT *, column0 = '{_END}' AS is_end FROM {reader})"
             rows = database.copy(select(source), target)
         if not database.rows(f"SELECT 1 FROM {read_parquet(target)} WHERE is_end"):

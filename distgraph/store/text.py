@@ -1,6 +1,7 @@
 """Turns a CSV file's bytes into the plain UTF-8 lines that DuckDB's strict reader takes."""
 
 import bz2
+import fcntl
 import gzip
 import io
 import lzma
@@ -57,6 +58,8 @@ def file_blocks(path: Path, encoding: str, report: Report) -> Iterator[str]:
 def piped(text: Iterable[str]) -> Iterator[Path]:
     """Yield a pipe that gives the text once, so that no second copy of it is on disk."""
     reader, writer = os.pipe()
+    with suppress(PermissionError):  # over the user's allowance
+        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _BLOCK_CHARACTERS)
     with ThreadPoolExecutor(1) as thread:
         feeding = thread.submit(_feed, text, writer)
         try:

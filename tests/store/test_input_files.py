@@ -230,3 +230,10 @@ def test_files_that_are_read_side_by_side_keep_their_order_and_faults(desk, monk
     senders = [int(src[1:]) for src, _, _ in desk.events(store)]
     assert senders == [number for number in range(12) for _ in range(2 + number % 3 * 5)]
     assert store.manifest.data.skipped == 2
+
+
+@pytest.mark.parametrize("memo", ["m" * 4000, "z,y,1,m\n" * 500], ids=["plain", "rows"])
+def test_a_large_csv_keeps_its_rows_and_their_order_even_if_values_look_like_rows(desk, memo):
+    rows = "".join(f'a{row},b,1,"{memo}"\n' for row in range(5000))
+    store = desk.load(f"src,dst,time,memo\n{rows}")
+    assert store.account_ids(store.index.src) == [f"a{row}" for row in range(5000)]
