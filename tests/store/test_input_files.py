@@ -67,9 +67,11 @@ def test_a_compressed_file_is_read_and_a_truncated_one_is_refused(desk, packer, 
         desk.ingest(desk.write(packed[: len(packed) // 2], f"cut.csv.{ending}"))
 
 
-def test_values_with_line_breaks_are_read_across_the_readers_buffers(desk):
-    row = 'a,"' + "x,y,1\n" * 2000 + '",b,1\n'
-    assert desk.load("src,memo,dst,time\n" + row * 3000).manifest.data.events == 3000
+@pytest.mark.parametrize("memo", ["m" * 4000, "z,y,1,m\n" * 500], ids=["plain", "rows"])
+def test_a_large_csv_keeps_its_rows_and_their_order_even_if_values_look_like_rows(desk, memo):
+    rows = "".join(f'a{row},b,1,"{memo}"\n' for row in range(5000))
+    store = desk.load(f"src,dst,time,memo\n{rows}")
+    assert store.account_ids(store.index.src) == [f"a{row}" for row in range(5000)]
 
 
 @pytest.mark.parametrize("time", ["1", "2024-03-01", "1 Mar 2024"])
@@ -230,10 +232,3 @@ def test_files_that_are_read_side_by_side_keep_their_order_and_faults(desk, monk
     senders = [int(src[1:]) for src, _, _ in desk.events(store)]
     assert senders == [number for number in range(12) for _ in range(2 + number % 3 * 5)]
     assert store.manifest.data.skipped == 2
-
-
-@pytest.mark.parametrize("memo", ["m" * 4000, "z,y,1,m\n" * 500], ids=["plain", "rows"])
-def test_a_large_csv_keeps_its_rows_and_their_order_even_if_values_look_like_rows(desk, memo):
-    rows = "".join(f'a{row},b,1,"{memo}"\n' for row in range(5000))
-    store = desk.load(f"src,dst,time,memo\n{rows}")
-    assert store.account_ids(store.index.src) == [f"a{row}" for row in range(5000)]
