@@ -35,7 +35,7 @@ class Attention(nn.Module):
         query = self.query(own.table).unflatten(1, (self.heads, -1)).transpose(0, 1)
         query = query @ key
         if AttendInPlace.takes(query, keys):
-            pooled = AttendInPlace.apply(query, own.row, keys, real)
+            pooled = AttendInPlace.of(query, own.row, keys, real)
         else:
             query = query if own.row is None else query.index_select(1, own.row)
             pooled = attend(query, joined(keys), real)

@@ -34,6 +34,7 @@ class Sizes(NamedTuple):
     width: int  # their sum
     key_stride: int  # that in whole lanes
     score_stride: int  # K in whole lanes
+    learnt: int = 0  # going back, the keys' first columns, past which none needs a gradient
 
 
 class Inputs(NamedTuple):
@@ -49,8 +50,15 @@ class Scratch(NamedTuple):
     """A thread's own, for one node at a time. Each is flat, and starts as zeros."""
 
     keys: np.ndarray  # [K, key_stride]
-    vectors: np.ndarray  # [heads, key_stride]
+    vectors: np.ndarray  # [2 * heads, key_stride]
     scores: np.ndarray  # [heads, score_stride]
+
+
+class OfKeys(NamedTuple):
+    """For the keys' gradient."""
+
+    query: np.ndarray
+    tables: tuple[np.ndarray, ...]  # a thread's own gradient of each, or no rows if none is needed
 
 
 @cache
@@ -69,8 +77,10 @@ def kernels_for(sizes: Sizes) -> tuple[Kernel, Kernel]:
                 pooled[head, node][sizes.width :] = 0
                 _add_one_hots(sizes, inputs, node, inputs.weights[head, node], pooled[head, node])
 
-    def backward(inputs: Inputs, pull: Any, of_query: Any, scratch: Scratch, nodes: Any) -> None:
-        """Add to the query's gradient from `pull`, which is that of `pooled`."""
+    def backward(
+        inputs: Inputs, pull: Any, of_query: Any, of_keys: OfKeys, scratch: Scratch, nodes: Any
+    ) -> None:
+        """Add to the other gradients from `pull`, which is that of `pooled`."""
         for node in nodes:
             _score(sizes, inputs, node, pull, node, scratch)
             _prefetch_vectors(sizes, inputs, node, of_query, pull)
@@ -81,9 +91,11 @@ def kernels_for(sizes: Sizes) -> tuple[Kernel, Kernel]:
                 target = of_query[head, inputs.query_row[node]]
                 add_row(scratch.vectors, target, sizes.width)
                 _add_one_hots(sizes, inputs, node, of_scores, target)
+            if sizes.learnt:
+                _add_to_keys(sizes, inputs, node, pull, of_keys, scratch)
 
     name = (sizes.heads, sizes.keys, sizes.categories, *sizes.parts)
-    return sized_kernel(forward, name), sized_kernel(backward, name)
+    return sized_kernel(forward, name), sized_kernel(backward, (*name, sizes.learnt))
 
 
 @inlined
@@ -110,6 +122,34 @@ def _score(
                 sums += load(scratch.keys, key * stride + column) * factors
             hot_part = _at_one_hots(sizes, inputs.one_hots[node, key], vectors[head, row])
             scratch.scores[head * sizes.score_stride + key] = total(sums) + hot_part
+
+
+@inlined
+def _add_to_keys(
+    sizes: Sizes, inputs: Inputs, node: int, pull: np.ndarray, of_keys: OfKeys, scratch: Scratch
+) -> None:
+    """A key was multiplied by the query and by its weight. Its gradient is written over it."""
+    stride, row = sizes.key_stride, inputs.query_row[node]
+    for head in range(sizes.heads):
+        copy_row(of_keys.query[head, row], scratch.vectors[2 * head * stride :], sizes.learnt)
+        copy_row(pull[head, node], scratch.vectors[(2 * head + 1) * stride :], sizes.learnt)
+    for key in range(sizes.keys):
+        for column in range(0, sizes.learnt, LANES):
+            sums = repeated(0)
+            for head in range(sizes.heads):
+                of_score = repeated(scratch.scores[head * sizes.score_stride + key])
+                weight = repeated(inputs.weights[head, node, key])
+                sums += load(scratch.vectors, 2 * head * stride + column) * of_score
+                sums += load(scratch.vectors, (2 * head + 1) * stride + column) * weight
+            store(scratch.keys, key * stride + column, sums)
+    start = 0
+    for part in range(len(sizes.parts)):
+        table, index, width = of_keys.tables[part], inputs.indexes[part], sizes.parts[part]
+        for key in range(sizes.keys if len(table) else 0):
+            if inputs.real[node, key]:
+                target = table[np.uint32(index[node, key])]
+                add_row(scratch.keys[key * stride + start :], target, width)
+        start += width
 
 
 @inlined

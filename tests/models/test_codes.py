@@ -40,7 +40,7 @@ def test_attention_reads_one_hot_columns_in_place(widths, after):
     more = [torch.randn(30, 4, 2)] * after
     keys, row = torch.cat([expected, *more], dim=-1), torch.randint(9, (30,), dtype=torch.int32)
     query = torch.randn(2, 9, keys.shape[-1], requires_grad=True)
-    found = AttendInPlace.apply(query, row, [*code.parts(edges), *map(Lookup, more)], edges.real)
+    found = AttendInPlace.of(query, row, [*code.parts(edges), *map(Lookup, more)], edges.real)
     plain, pull = attend(query[:, row], keys, edges.real), torch.randn_like(found)
     torch.testing.assert_close(found, plain)
     torch.testing.assert_close(*(torch.autograd.grad(one, query, pull) for one in (found, plain)))

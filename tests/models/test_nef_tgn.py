@@ -113,8 +113,9 @@ def test_folded_attention_equals_the_textbook_form():
 
 @pytest.mark.parametrize(("nodes", "threads"), [(0, 1), (7, 1), (2500, 2)])
 @pytest.mark.parametrize(("count", "width", "queries"), [(4, 19, None), (18, 32, 300)])
+@pytest.mark.parametrize("learning", [[], [0], [0, 1]])
 def test_attention_in_place_equals_the_tensor_form_and_its_gradient(
-    nodes, threads, count, width, queries
+    nodes, threads, count, width, queries, learning
 ):
     torch.manual_seed(0)
     query = torch.randn(3, queries or nodes, width + 2, requires_grad=True)
@@ -122,13 +123,16 @@ def test_attention_in_place_equals_the_tensor_form_and_its_gradient(
     real = torch.rand(nodes, count) < 0.5
     row = torch.randint(9, real.shape, dtype=torch.int32)
     keys = [Lookup(torch.randn(9, width), row), Lookup(torch.randn(nodes, count, 2))]
+    inputs = [query, *(keys[part].table.requires_grad_() for part in learning)]
     joined = torch.cat([part.values() for part in keys], -1)
     expected = attend(query[:, own] if queries else query, joined, real)
     with torch_threads(threads):
-        pooled, pull = AttendInPlace.apply(query, own, keys, real), torch.randn_like(expected)
-        gradients = [torch.autograd.grad(result, query, pull) for result in (pooled, expected)]
+        pooled, pull = AttendInPlace.of(query, own, keys, real), torch.randn_like(expected)
+        gradients = [torch.autograd.grad(result, inputs, pull) for result in (pooled, expected)]
     torch.testing.assert_close(pooled, expected)
-    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(*(found[0] for found in gradients), atol=1e-4, rtol=1e-4)
+    # A row of the small table sums thousands of terms.
+    torch.testing.assert_close(*(found[1:] for found in gradients), atol=2e-3, rtol=1e-4)
 
 
 def test_attention_in_place_takes_any_size_of_score_and_spreads_a_nan():
@@ -138,9 +142,7 @@ def test_attention_in_place_takes_any_size_of_score_and_spreads_a_nan():
     real = torch.tensor([True, False, True, True]).expand(4, 4)
     expected = attend(query, torch.cat([part.table for part in keys], -1), real)
     assert expected[:, :3].isfinite().all()
-    torch.testing.assert_close(
-        AttendInPlace.apply(query, None, keys, real), expected, equal_nan=True
-    )
+    torch.testing.assert_close(AttendInPlace.of(query, None, keys, real), expected, equal_nan=True)
 
 
 def test_queries_of_one_node_share_its_projections_without_a_change(tmp_path, variant, monkeypatch):
