@@ -25,15 +25,17 @@ def add_node_features(
     parts = [*(parent.paths(NODES) if parent else []), draft.part(NODES)]
     database.copy(f"FROM {read_parquet(*parts)}", folder / NODES)
 
-    features, kept = [], 0
+    features, kept, absent = [], 0, 0
     if parent and parent.manifest.node_table:
         features, kept = parent.manifest.node_table.features, parent.manifest.data.nodes
+        absent = parent.manifest.node_table.absent
         if origin.node_table_change(parent.manifest):
             progress.say(
                 "data.node_table has changed. Only new accounts take their rows from it: the "
                 "others keep theirs, or their past would show what was learnt later."
             )
-    table = join_node_table(origin.node_files, origin.data, nodes, folder, features)
+    table = join_node_table(origin.node_files, origin.data, range(kept, nodes), folder, features)
+    table = table.model_copy(update={"absent": absent + table.absent})
     if lacking := [name for name in features if name not in table.features]:
         raise mismatch(origin.store, f"data.node_table no longer gives {lacking[0]!r}")
 

@@ -23,9 +23,12 @@ MAX_NODE_CATEGORY_VALUES = 100  # each takes a column
 
 
 def join_node_table(
-    files: list[Location], data: DataOptions, nodes: int, built: Path, kept: list[str]
+    files: list[Location], data: DataOptions, new: range, built: Path, kept: list[str]
 ) -> NodeTable:
-    """`kept` are the store's columns, if it has any. Those that the table lacks are left out."""
+    """`kept` are the store's columns, if it has any. Those that the table lacks are left out.
+
+    Only the `new` nodes count as absent.
+    """
     scratch = built / "scratch"
     # The table passes through the events' own first stage, so it needs a database to itself.
     reading = data.model_copy(
@@ -37,17 +40,18 @@ def join_node_table(
         cells = stage_cells(database, files, reading, assign_node_roles)
         features = find_features(cells, reading)
         _require_sound_rows(cells, features)
-        joined = _join(cells, built / NODES, data)
+        _join(cells, built / NODES, data)
+        (joined,) = database.row(f"SELECT count(*) FROM joined WHERE node >= {new.start}")
         columns = _kept_columns(features, kept) if kept else _columns(cells, features)
         array = np.lib.format.open_memmap(
-            built / NODE_FEATURES, "w+", np.float32, (nodes, len(columns))
+            built / NODE_FEATURES, "w+", np.float32, (new.stop, len(columns))
         )
         array[:] = np.nan
         query = f"SELECT node, {', '.join(columns.values())} FROM joined"
         for batch in database.db.sql(query).to_arrow_reader(rows_per_group(1 + len(columns))):
             node, *values = (column.to_numpy(zero_copy_only=False) for column in batch.columns)
             array[node] = np.column_stack(values)
-    return NodeTable(features=list(columns), absent=nodes - joined, inputs=cells.inputs)
+    return NodeTable(features=list(columns), absent=len(new) - joined, inputs=cells.inputs)
 
 
 def _require_sound_rows(cells: Cells, features: list[Feature]) -> None:
@@ -62,8 +66,8 @@ def _require_sound_rows(cells: Cells, features: list[Feature]) -> None:
             raise cells.error(unreadable, feature.text, feature.name, fault)
 
 
-def _join(cells: Cells, nodes_file: Path, data: DataOptions) -> int:
-    """Stage `joined`, the rows that describe a node, and count them."""
+def _join(cells: Cells, nodes_file: Path, data: DataOptions) -> None:
+    """Stage `joined`, the rows that describe a node."""
     database, nodes = cells.database, read_parquet(nodes_file)
     if side := data.node_side or named_side(cells.table, cells.roles.src, data.model_dump()):
         nodes = f"(FROM {nodes} WHERE side IN ('both', '{side}'))"
@@ -76,14 +80,12 @@ def _join(cells: Cells, nodes_file: Path, data: DataOptions) -> int:
             "rows could describe either. Set data.node_side to src or dst."
         )
     database.stage("joined", f"SELECT linked.*, node FROM linked JOIN {nodes} ON src = account_id")
-    (count,) = database.row("SELECT count(*) FROM joined")
-    if not count:
+    if not database.rows("SELECT 1 FROM joined LIMIT 1"):
         (example,) = database.row(f"SELECT account_id FROM {nodes} LIMIT 1")
         raise DistgraphError(
             f"{cells.table.name}: no id in {cells.name(cells.roles.src)!r} belongs to an event, "
             f"where ids look like {example!r}. Check data.node_table and data.node_id."
         )
-    return count
 
 
 def _columns(cells: Cells, features: list[Feature]) -> dict[str, str]:

@@ -133,6 +133,7 @@ def test_a_later_table_may_have_lost_a_categorys_value_or_respelt_its_header(des
     store = desk.append(store, "src,dst,time\ne,f,4\n", node_table=later)
     assert store.manifest.node_table.features == ["age", "kind=vip", "kind=12"]
     assert store.node_features[[0, 4, 5]].tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 0]]
+    assert store.manifest.node_table.absent == np.isnan(store.node_features[:, 0]).sum() == 2
 
 
 def test_the_decimal_mark_of_the_events_leaves_a_parquet_tables_numbers_alone(desk):
