@@ -21,20 +21,16 @@ _CANDIDATES, _UNPAID_SHARE, _FEWEST_PAID = 50, 0.25, 200
 _TREES = 100
 _MODEL_WEIGHT = 0.2
 _PAIRS_AT_ONCE = 16_384
+_MOST_REMEMBERED = 8
+
+_trees_by_key: dict[tuple[Any, ...], Any] = {}  # by all that they depend on
 
 
 class Outlook:
     def __init__(self, course: Course, time: int, horizon: str | None) -> None:
         """`horizon` is as the option gives it. None leaves the model's scores alone."""
-        self._index, self._time, self._trees = course.index, time, None
-        generator = np.random.default_rng(course.seed)
-        periods = _earlier_periods(course, time, horizon) if horizon else []
-        examples = [_examples(course, *period, generator) for period in periods]
-        if sum(paid.sum() for _, paid, _ in examples) >= _FEWEST_PAID:
-            features, paid, weight = map(np.concatenate, zip(*examples, strict=True))
-            self._trees = fit_trees(
-                features, paid, _TREES, weight, min_data_in_leaf=50, max_bin=63, seed=course.seed
-            )
+        self._index, self._time = course.index, time
+        self._trees = _remembered(course, time, horizon) if horizon else None
 
     @property
     def is_fitted(self) -> bool:
@@ -51,6 +47,29 @@ class Outlook:
             for rows in batches(len(src), _PAIRS_AT_ONCE)
         ]
         return np.concatenate(parts) + _MODEL_WEIGHT * next_event
+
+
+def _remembered(course: Course, time: int, horizon: str) -> Any:
+    """A notebook asks again and again, and fitting takes most of a small question's time."""
+    key = course.store.manifest.fingerprint, course.seed, course.strangers, time, horizon
+    if key not in _trees_by_key:
+        if len(_trees_by_key) >= _MOST_REMEMBERED:
+            del _trees_by_key[next(iter(_trees_by_key))]
+        _trees_by_key[key] = _fitted(course, time, horizon)
+    return _trees_by_key[key]
+
+
+def _fitted(course: Course, time: int, horizon: str) -> Any:
+    """Return None if there is too little to learn from."""
+    generator = np.random.default_rng(course.seed)
+    periods = _earlier_periods(course, time, horizon)
+    examples = [_examples(course, *period, generator) for period in periods]
+    if sum(paid.sum() for _, paid, _ in examples) < _FEWEST_PAID:
+        return None
+    features, paid, weight = map(np.concatenate, zip(*examples, strict=True))
+    return fit_trees(
+        features, paid, _TREES, weight, min_data_in_leaf=50, max_bin=63, seed=course.seed
+    )
 
 
 def _earlier_periods(course: Course, now: int, horizon: str) -> list[tuple[int, int]]:

@@ -11,6 +11,7 @@ import torch
 import yaml
 
 import distgraph
+from distgraph.inference import outlook
 from distgraph.inference.destination import Destination
 from graphs import SMALL, file_of, random_events
 from inference_runs import FIRST, LATER, assert_same_embeddings, columns, options_of, vectors
@@ -271,7 +272,9 @@ def test_ids_may_be_tensors(tmp_path):
     assert run.predict(torch.tensor([[7], [8]])) == run.predict([7, 8])
 
 
-def test_the_horizon_ranks_by_what_senders_went_on_to_pay_and_never_looks_ahead(tmp_path):
+def test_the_horizon_ranks_by_what_senders_went_on_to_pay_and_never_looks_ahead(
+    tmp_path, monkeypatch
+):
     """Each account pays the next two, which a link model of one step has not learnt."""
     generator = np.random.default_rng(0)
     senders = generator.integers(100, size=6000).tolist()
@@ -283,7 +286,14 @@ def test_the_horizon_ranks_by_what_senders_went_on_to_pay_and_never_looks_ahead(
     assert {(int(r["dst"]) - int(r["src"])) % 100 for r in top.to_pylist()} == {1, 2}
     assert alone["score"].equals(alone["next_event_score"])
     assert not top["score"].equals(top["next_event_score"])
+
+    fits, fit = [], outlook.fit_trees
+    monkeypatch.setattr(outlook, "fit_trees", lambda *a, **k: fits.append(1) or fit(*a, **k))
+    assert run.predict(top_k=2, at=5000).equals(top)
+    assert not fits
     assert run.update(file_of(tmp_path, events[5000:])).predict(top_k=2, at=5000).equals(top)
+    assert not run.predict(top_k=2, at=5000, horizon="20%").equals(top)
+    assert len(fits) == 2
 
 
 def test_of_two_jobs_with_one_out_the_later_wins_whole(tmp_path):
