@@ -38,7 +38,7 @@ from distgraph.config.use import (
 )
 from distgraph.errors import DistgraphError
 from distgraph.options import flattened
-from distgraph.progress import Progress, Quiet
+from distgraph.progress import SILENT, Progress
 from distgraph.reporting.console import console_progress
 
 type Settings = Mapping[str, Any] | None
@@ -232,4 +232,4 @@ def _gathered(
 
 
 def _progress(quiet: bool) -> AbstractContextManager[Progress]:
-    return nullcontext(Quiet()) if quiet else console_progress()
+    return nullcontext(SILENT) if quiet else console_progress()

@@ -19,7 +19,7 @@ class Progress:
         self.say(f"{_WARNING}{text}")
 
 
-class Quiet(Progress):
+class _Quiet(Progress):
     """Logs only the warnings. They go by their prefix, since a trainer on Ray sends plain lines."""
 
     def say(self, text: str) -> None:
@@ -27,4 +27,4 @@ class Quiet(Progress):
             logging.getLogger("distgraph").warning(text)
 
 
-SILENT = Progress()
+SILENT = _Quiet()

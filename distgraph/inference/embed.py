@@ -19,7 +19,7 @@ def write_embeddings(
 ) -> Metrics:
     store, engine = oracle.trained.store, oracle.engine
     oracle.advance_to(time)
-    side = side or (listing.side if listing else None)
+    side = "dst" if side is None and listing and listing.of_recipients else side
     parts, total = chosen_accounts(store, listing, time, side)
     rows, unknown, started = 0, 0, perf_counter()
     with out.opened(engine.group.leads) as write:
@@ -33,7 +33,7 @@ def write_embeddings(
                 columns["known"] = accounts.known
             if store.manifest.bipartite:
                 receives = receives_first(oracle.index.histories, accounts.node)
-                columns["side"] = np.where(receives, "dst", "src")
+                columns["side"] = np.where(receives | (side == "dst"), "dst", "src")
             write(columns)
             rows, unknown = rows + len(accounts.node), unknown + int((~accounts.known).sum())
     engine.progress.advance("Embedding", total, total)

@@ -47,7 +47,7 @@ def _answer(
     if url := getattr(config, option):
         listing = read_listing(store, option, url, columns)
         inputs[option] = listing.fingerprint
-        if listing.side == "dst" and isinstance(config, PredictConfig):
+        if listing.of_recipients and isinstance(config, PredictConfig):
             raise DistgraphError(f"{option} lists recipients, who pay nobody in a bipartite store.")
     provenance = trained.provenance(time, **inputs)
     out = Destination.at(config.out, provenance)

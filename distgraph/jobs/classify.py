@@ -75,7 +75,7 @@ def _usable_labels(
     table = listing.table.filter(pc.field("label").is_valid())
     left_out = {"blank": len(listing.table) - len(table)}
     has_senders = (table["src_node"].to_numpy() != UNKNOWN).any()
-    side = config.labels.side or listing.side or ("src" if has_senders else "dst")
+    side = config.labels.side or ("src" if has_senders and not listing.of_recipients else "dst")
     table = table.append_column("node", table[f"{side}_node"])
     stored = table.filter(pc.field("node") != UNKNOWN)
     if len(table) and not len(stored):

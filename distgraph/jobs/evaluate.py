@@ -61,8 +61,8 @@ def _with_new_events(
         except DistgraphError as error:
             copy, own = (str(Location.of(one)) for one in (url, store.url))
             raise DistgraphError(str(error).replace(copy, own)) from None
-        added = longer.manifest.data.events - store.manifest.data.events
-        progress.say(f"Read {added:,} new events. The run and its store stay as they are.")
+        if added := longer.manifest.data.events - store.manifest.data.events:
+            progress.say(f"Read {added:,} new events. The run and its store stay as they are.")
         yield longer
 
 

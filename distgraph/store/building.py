@@ -185,7 +185,7 @@ class Builder:
             count = number_nodes(self._session, reading.bipartite, known, self._before.nodes, file)
         refuse_decimal_twins(self._session, [*known, file], self._before.nodes)
         if known or len(reading.inputs) > 1:
-            refuse_lost_zeros(self._session, known, file)
+            refuse_lost_zeros(self._session, known, file, reading.bipartite)
         return self._before.nodes + count
 
     def _join(self, reading: Reading, end: str) -> None:

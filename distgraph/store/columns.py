@@ -62,13 +62,15 @@ def named_side(table: Heading, ids: list[int], events: Mapping[str, Any]) -> Sid
     """Tell whose ids these are, if they go by the name of one end. `events` are data options."""
     names = [table.columns[at] for at in ids]
     for side in get_args(Side):
-        if same_names(names, events.get(side) or []) or ids == usual_columns(table, side):
+        if same_names(names, events.get(side) or []):
             return side
-    return None
+    return next((side for side in get_args(Side) if ids == usual_columns(table, side)), None)
 
 
-def names_two_kinds(table: Table, roles: Roles) -> bool:
-    return same_names([table.columns[at] for at in roles.src + roles.dst], JODIE_HEADER[:2])
+def has_two_sides(table: Table, roles: Roles, data: DataOptions, is_first: bool = True) -> bool:
+    """Column names count only in a store's first input, which settles it for the others."""
+    names = [table.columns[at] for at in roles.src + roles.dst]
+    return data.bipartite or table.is_jodie or (is_first and same_names(names, JODIE_HEADER[:2]))
 
 
 def time_columns(table: Heading, data: DataOptions) -> list[str]:

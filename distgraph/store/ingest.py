@@ -73,7 +73,8 @@ def _try_once(
                 origin.require_same_node_table(parent.manifest)
             if append:
                 tidy(root, latest)
-            progress.say(f"Reusing the store in {root}")
+            if not on_trial:
+                progress.say(f"Reusing the store in {root}")
             return parent
         origin = origin.continuing(latest)
 

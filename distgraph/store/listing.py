@@ -24,7 +24,7 @@ from distgraph.store.columns import (
 from distgraph.store.inputs import find_files
 from distgraph.store.location import Location
 from distgraph.store.manifest import NODES
-from distgraph.store.options import DataOptions, Side
+from distgraph.store.options import DataOptions
 from distgraph.store.spellings import is_rounded, plain_class
 from distgraph.store.sql import open_database, read_parquet
 from distgraph.store.staging import stage_cells
@@ -33,8 +33,7 @@ from distgraph.store.tables import Heading, Table
 from distgraph.store.time_parsing import time_parser
 
 UNKNOWN = -1
-_USUAL: dict[str, tuple[str, ...]] = {"node": ("node_id", "src", "dst"), "label": (), "date": ()}
-_USUAL |= {"src": ("src",), "dst": ("dst",)}
+_USUAL = {"node": ("node_id", "src"), "src": ("src",), "dst": ("dst",), "label": (), "date": ()}
 _LABEL = plain_class("label::VARCHAR")
 
 type ColumnOptions = Mapping[str, tuple[str, ...] | None]  # by option, such as `labels.node`
@@ -46,7 +45,7 @@ class Listing:
 
     table: pa.Table  # src and dst as text, src_node and dst_node or UNKNOWN, label, time
     fingerprint: str
-    side: Side | None  # that the first ids' column is named for, in a bipartite store
+    of_recipients: bool  # of a bipartite store, as the name of the first ids' column says
 
     @property
     def has_unknown(self) -> bool:
@@ -65,7 +64,7 @@ def read_listing(
     files = find_files(url, Location.of(store.url), option)
 
     def assign(table: Table, data: DataOptions) -> Roles:
-        return _roles(table, columns, bool(data.header))
+        return _roles(table, columns, bool(data.header), store.manifest.bipartite)
 
     def read(**options: Any) -> Listing:
         with tempfile.TemporaryDirectory() as scratch, open_database(Path(scratch), 2) as database:
@@ -79,7 +78,7 @@ def read_listing(
             )
             side = named_side(cells.table, cells.roles.src, store.manifest.options)
             table = _joined(store, cells, time_format)
-            return Listing(table, fingerprint, side if store.manifest.bipartite else None)
+            return Listing(table, fingerprint, store.manifest.bipartite and side == "dst")
 
     try:
         return read(header=True)
@@ -88,7 +87,7 @@ def read_listing(
         raise DistgraphError(own.replace("data.time_format", "labels.time_format")) from None
 
 
-def _roles(table: Table, columns: ColumnOptions, header: bool) -> Roles:
+def _roles(table: Table, columns: ColumnOptions, header: bool, bipartite: bool) -> Roles:
     if table.separator == " " and len(columns) == 1 and _is_one_column(table, *columns.values()):
         raise _Reread({"separator": ","})
     found = {}
@@ -97,6 +96,9 @@ def _roles(table: Table, columns: ColumnOptions, header: bool) -> Roles:
         usual = (usual_columns(table, name) for name in _USUAL[role])
         named = [find_column(table, option, name) for name in given or ()]
         found[role] = named or next((one for one in usual if len(one) == 1), [])
+    if bipartite and found.get("node") == []:
+        taken = [at for positions in found.values() for at in positions]
+        found["node"] = [at for at in usual_columns(table, "dst") if at not in taken][:1]
     ids = [role for role in found if _USUAL[role]]
     only_ids = len(table.own_columns) == len(ids) and not any(found.values())
     positional = all(name.isdecimal() for given in columns.values() for name in given or ["usual"])

@@ -40,7 +40,7 @@ def join_node_table(
         cells = stage_cells(database, files, reading, assign_node_roles)
         features = find_features(cells, reading)
         _require_sound_rows(cells, features)
-        _join(cells, built / NODES, data)
+        _join(cells, built / NODES, data, is_append=bool(new.start))
         (joined,) = database.row(f"SELECT count(*) FROM joined WHERE node >= {new.start}")
         columns = _kept_columns(features, kept) if kept else _columns(cells, features)
         array = np.lib.format.open_memmap(
@@ -66,20 +66,28 @@ def _require_sound_rows(cells: Cells, features: list[Feature]) -> None:
             raise cells.error(unreadable, feature.text, feature.name, fault)
 
 
-def _join(cells: Cells, nodes_file: Path, data: DataOptions) -> None:
+def _join(cells: Cells, nodes_file: Path, data: DataOptions, is_append: bool) -> None:
     """Stage `joined`, the rows that describe a node."""
-    database, nodes = cells.database, read_parquet(nodes_file)
-    if side := data.node_side or named_side(cells.table, cells.roles.src, data.model_dump()):
-        nodes = f"(FROM {nodes} WHERE side IN ('both', '{side}'))"
-    elif shared := database.rows(
+    database, nodes, side = cells.database, read_parquet(nodes_file), data.node_side
+    shared = database.rows(
         f"SELECT account_id FROM {nodes} WHERE side != 'both' "
         "GROUP BY account_id HAVING count(*) > 1 LIMIT 1"
-    ):
-        raise DistgraphError(
-            f"{cells.table.name}: a sender and a recipient share the id {shared[0][0]!r}, so its "
-            "rows could describe either. Set data.node_side to src or dst."
-        )
-    database.stage("joined", f"SELECT linked.*, node FROM linked JOIN {nodes} ON src = account_id")
+    )
+    if shared and not side:
+        side = named_side(cells.table, cells.roles.src, data.model_dump())
+        # Accounts that come to share an id must not stop a schedule. The row is then the sender's.
+        if not (side or is_append):
+            raise DistgraphError(
+                f"{cells.table.name}: a sender and a recipient share the id {shared[0][0]!r}, so "
+                "its rows could describe either. Set data.node_side to src or dst."
+            )
+    if side:
+        nodes = f"(FROM {nodes} WHERE side IN ('both', '{side}'))"
+    database.stage(
+        "joined",
+        "SELECT * FROM linked JOIN (SELECT account_id, arg_max(node, side = 'src') AS node "
+        f"FROM {nodes} GROUP BY account_id) ON src = account_id",
+    )
     if not database.rows("SELECT 1 FROM joined LIMIT 1"):
         (example,) = database.row(f"SELECT account_id FROM {nodes} LIMIT 1")
         raise DistgraphError(

@@ -68,7 +68,7 @@ class DataOptions(Options):
     node_id: Columns | None = None
     """The node table's id column, or columns. Default: a usual name."""
     node_side: Side | None = None
-    """Whom that table describes in a bipartite store. Default: as its id column's name says."""
+    """Whom that table describes, if a bipartite store's senders and recipients share ids."""
     node_features: TextList = ()
     """The node table's columns that describe an account."""
     node_categories: TextList = ()

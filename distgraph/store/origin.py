@@ -154,9 +154,9 @@ class Origin:
         if manifest.benchmark or self.data.tgb:
             raise mismatch(self.store, "a benchmark's set cannot be added to")
         if bool(manifest.node_table) != bool(self.node_files):
-            has, remedy = "a", "To append, set data.node_table to the current table"
+            has, remedy = "a", "For new events, set data.node_table to the current table"
             if self.node_files:
-                has, remedy = "no", "To append, leave data.node_table out"
+                has, remedy = "no", "For new events, leave data.node_table out"
             raise mismatch(self.store, f"it was made with {has} node table", remedy)
         options = {k: v for k, v in manifest.options.items() if k not in _NOT_INHERITED}
         options |= self.data.model_dump(mode="json", exclude_defaults=True)

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from distgraph.errors import DistgraphError
 from distgraph.progress import Progress
+from distgraph.store.columns import has_two_sides
 from distgraph.store.location import Location, cache_folder
 from distgraph.store.options import DataOptions
 from distgraph.store.origin import Origin
@@ -86,7 +87,7 @@ def _from_sample(files: list[Location], data: DataOptions, progress: Progress) -
         except DistgraphError as error:
             caveat = " This is a sample: the other rows may settle it." if share < 1 else ""
             raise DistgraphError(f"{error}{caveat}") from None
-        side = "'dst'" if data.bipartite or cells.table.is_jodie else "'src'"
+        side = "'dst'" if has_two_sides(cells.table, cells.roles, data) else "'src'"
         nodes, id_bytes = database.row(
             "SELECT count(*), avg(strlen(src)) FROM "
             f"(SELECT src, 'src' FROM events UNION SELECT dst, {side} FROM events)"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from distgraph.progress import Progress
-from distgraph.store.columns import names_two_kinds
+from distgraph.store.columns import has_two_sides
 from distgraph.store.features import LABEL, Feature
 from distgraph.store.location import Location
 from distgraph.store.manifest import InputRecord
@@ -52,20 +52,19 @@ def read_input(
     progress: Progress,
     is_first: bool = True,
 ) -> Reading:
-    """Only the first input's column names can make a store bipartite."""
     cells = stage_cells(database, files, data, progress=progress)
     with database.showing(progress, "Parsing", cells.row_count):
         parsed = stage_events(cells, data, skipped)
     for line in describe_reading(cells, parsed):
         progress.say(line)
-    sides = {"bipartite": True} if is_first and names_two_kinds(cells.table, cells.roles) else {}
+    bipartite = has_two_sides(cells.table, cells.roles, data, is_first)
     return Reading(
         scale=parsed.scale,
         features=parsed.features,
         label=cells.name(cells.roles.label) if cells.roles.label else None,
-        bipartite=data.bipartite or cells.table.is_jodie or bool(sides),
+        bipartite=bipartite,
         events=parsed.fates[EVENT],
         skipped=sum(parsed.fates.get(reason, 0) for reason in SKIP_REASONS),
         inputs=cells.inputs,
-        settled=parsed.settled | sides,
+        settled=parsed.settled | ({"bipartite": True} if bipartite else {}),
     )

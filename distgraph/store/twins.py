@@ -29,35 +29,40 @@ def refuse_decimal_twins(database: Database, parts: list[Path], first_node: int)
         )
 
 
-def refuse_lost_zeros(database: Database, known: list[Path], new: Path) -> None:
-    """Spreadsheets and pandas make 7 of 007. Only an input with such twins shows them to be two."""
-    twins, nodes = _twins([new], [*known, new]), read_parquet(*known, new)
-    twins += f" UNION ALL {_twins(known, [new])}" if known else ""
-    if not (found := database.rows(f"{twins} LIMIT 1")):
+def refuse_lost_zeros(database: Database, known: list[Path], new: Path, bipartite: bool) -> None:
+    """Spreadsheets and pandas make 7 of 007.
+
+    Such twins are one account if the store, or a file with 007, has no shorter number than that.
+    """
+    parts = [_twins([new], [*known, new]), *([_twins(known, [new])] if known else [])]
+    twins = f"({' UNION ALL '.join(parts)})"
+    if not database.rows(f"FROM {twins} LIMIT 1"):
         return
-    held = f"SELECT position >> {ROW_BITS} AS input, unnest([src, dst]) AS id FROM added"
-    held += f" UNION ALL SELECT -1, account_id FROM {read_parquet(*known)}" if known else ""
-    if not database.rows(
-        f"""SELECT 1 FROM ({held}) WHERE {_bare("id")} IN (
-            SELECT {_bare("account_id")} FROM {nodes} WHERE {_is_padded("account_id")})
-        GROUP BY input, {_bare("id")} HAVING min(id) != max(id) LIMIT 1"""
-    ):
+    sides = "['src', 'dst']" if bipartite else "['both', 'both']"
+    held = f"""SELECT position >> {ROW_BITS} AS input, unnest([src, dst]) AS padded,
+        unnest({sides}) AS side FROM added"""
+    if known:
+        held += f" UNION ALL SELECT -1, account_id, side FROM {read_parquet(*known)}"
+    found = database.rows(
+        f"""SELECT arg_min([bare, padded], length(padded)) FILTER (bare IS NOT NULL) AS pair
+        FROM ({held}) LEFT JOIN {twins} USING (padded, side)
+        WHERE regexp_matches(padded, '(^|/)\\d+$')
+        GROUP BY input, side HAVING length(pair[2]) = min(length(padded)) LIMIT 1"""
+    )
+    for ((bare, padded),) in found:
         raise DistgraphError(
-            f"The ids {found[0][0]!r} and {found[0][1]!r} would be two accounts, though one input "
-            "seems to have lost its leading zeros. Save and read ids as text: in pandas, with "
-            "dtype=str. If they are two, give events of both in one file."
+            f"The ids {bare!r} and {padded!r} would be two accounts, though one input seems to "
+            "have lost its leading zeros. Save and read ids as text: in pandas, with dtype=str. "
+            "If they are two, give the new ids a prefix, for instance in data.query."
         )
 
 
 def _twins(bare: list[Path], padded: list[Path]) -> str:
-    return f"""SELECT bare.account_id, padded.account_id FROM {read_parquet(*bare)} bare
-        JOIN (FROM {read_parquet(*padded)} WHERE {_is_padded("account_id")}) padded
-        ON bare.account_id = {_bare("padded.account_id")} AND bare.side = padded.side"""
-
-
-def _is_padded(text: str) -> str:
-    return f"regexp_matches({text}, {_LEADING_ZEROS})"
-
-
-def _bare(text: str) -> str:
-    return rf"regexp_replace({text}, {_LEADING_ZEROS}, '\1\2', 'g')"
+    """The lengths spare ids of one width the search."""
+    return rf"""SELECT short.account_id AS bare, long.account_id AS padded, long.side
+        FROM {read_parquet(*bare)} short JOIN (
+            FROM {read_parquet(*padded)}
+            WHERE strlen(account_id) > (SELECT min(strlen(account_id)) FROM {read_parquet(*bare)})
+        ) long ON short.side = long.side
+        AND short.account_id = regexp_replace(long.account_id, {_LEADING_ZEROS}, '\1\2', 'g')
+        WHERE regexp_matches(long.account_id, {_LEADING_ZEROS})"""

@@ -328,6 +328,8 @@ def test_lists_and_labels_of_recipients_stay_on_their_side(tmp_path):
     every_shop = vectors(run.embed(side="dst"))
     assert len(every_shop) == 20
     np.testing.assert_allclose(vectors(by_name)["5"], every_shop["5"], atol=1e-5)
+    assert set(by_name["side"].to_pylist()) == {"dst"}
+    assert run.embed(pa.table({"recipient": [5, 6, 40]})).equals(by_name)
     assert run.embed([5])["side"].to_pylist() == ["src"]
     with pytest.raises(distgraph.DistgraphError, match="lists recipients"):
         run.predict(listed, node="shop")

@@ -176,10 +176,17 @@ def test_zeros_are_also_missed_in_a_part_of_an_id(desk):
         desk.append(store, rows.format("7", 2))
 
 
-def test_ids_that_one_input_tells_apart_by_their_zeros_stay_two_accounts(desk):
-    store = desk.append(desk.load(PADDED), "src,dst,time\n7,007,2\n")
-    store = desk.append(store, "src,dst,time\n0120,7,3\n")
-    assert store.account_ids(range(4)) == ["007", "120", "7", "0120"]
+def test_zeros_lost_in_one_column_or_on_one_side_are_missed_too(desk):
+    with pytest.raises(DistgraphError, match="'7' and '007'"):
+        desk.append(desk.load(PADDED), "src,dst,time\n7,007,2\n")
+    with pytest.raises(DistgraphError, match="'7' and '007'"):
+        desk.append(desk.load("src,dst,time\n007,7,1\n", bipartite=True), BARE)
+
+
+def test_short_numbers_beside_padded_ones_are_accounts_of_their_own(desk):
+    store = desk.append(desk.load("src,dst,time\n5,007,1\n"), "src,dst,time\n7,005,2\n")
+    assert store.account_ids(range(4)) == ["5", "007", "7", "005"]
+    assert desk.ingest(desk.folder / "*.csv").manifest.data.nodes == 4
 
 
 def test_users_and_items_are_two_sides_in_a_new_store_and_stay_as_they_were_in_an_old_one(desk):

@@ -100,8 +100,18 @@ def test_in_a_bipartite_store_a_table_describes_one_side(desk, column, more, des
 
 def test_a_table_of_no_side_describes_both_unless_they_share_an_id(desk):
     given = options(desk, "id,balance\n0,0\n1,0\n", bipartite=True)
-    assert desk.load("src,dst,time\n0,1,1\n", **given).node_features.tolist() == [[0], [0]]
     assert "Set data.node_side" in desk.refusal("src,dst,time\n5,0,1\n0,1,2\n", **given)
+    store = desk.load("src,dst,time\n0,1,1\n", **given)
+    assert store.node_features.tolist() == [[0], [0]]
+    store = desk.append(store, "src,dst,time\n1,0,2\n", **given)
+    assert np.isnan(store.node_features[:, 0]).tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize(("user", "described"), [("0", [1]), ("1", [0, 1])])
+def test_the_events_own_name_for_a_side_comes_before_a_usual_one(desk, user, described):
+    given = options(desk, "user_id,balance\n0,0\n1,0\n", bipartite=True, src="shop", dst="user_id")
+    store = desk.load(f"shop,user_id,time\n0,{user},1\n", **given)
+    assert np.flatnonzero(store.node_features[:, 0] == 0).tolist() == described
 
 
 @pytest.mark.parametrize(
