@@ -174,6 +174,11 @@ class ModelOptions(Options):
     roland: RolandOptions = RolandOptions()
 
     @property
+    def block_hops(self) -> int:
+        """A layer of PyG's may weigh a message by its sender's degree, which takes one hop more."""
+        return self.layers + (self.roland.layer is not None)
+
+    @property
     def neighbour_hops(self) -> int:
         return self.layers if self.embedding in ("attention", "sum") else 0
 

@@ -15,12 +15,13 @@ from distgraph.inference.versions import Memory, folder_of
 from distgraph.models.base import Output
 from distgraph.run_folder import WEIGHTS
 from distgraph.sampling.course import ALL, Pass, Question
-from distgraph.sampling.routes import distinct_with_key
+from distgraph.sampling.routes import firsts_by_owner
 from distgraph.sampling.surroundings import surroundings
 from distgraph.training.engine import Engine, finite
 from distgraph.training.tensor_files import DamagedFile, load_rows, read_tensors
 
 _NODES_PER_QUESTION, _PAIRS_PER_QUESTION = 2048, 8192  # for each trainer
+_MESSAGES_PER_QUESTION = 1 << 19
 _REMEDY = "Copy the run again."
 
 
@@ -74,12 +75,15 @@ class Oracle:
             return np.hstack([self.embeddings(nodes, times), group.gather(around.result())])
 
     def embeddings(self, nodes: np.ndarray, times: np.ndarray | None = None) -> np.ndarray:
-        """Return the model's, float32 [n, D]. Any `times` are of the sitting that begins now."""
+        """Return the model's, float32 [n, D]. Any `times` need no more steps than now does."""
         group, times = self.engine.group, self._or_now(times, nodes)
+        model, size = self.engine.config.model, _NODES_PER_QUESTION
+        if model.snapshot and (times != self.time).any():  # no neighbourhood is then shared
+            size = min(size, 1 + _MESSAGES_PER_QUESTION // model.neighbours**model.block_hops)
         # Grouped so, both families keep the order in which they were asked.
-        first, place = distinct_with_key(nodes, times, group.size)
+        first, place = firsts_by_owner(nodes, times, group.size)
         parts = []
-        for output in self._answers(_NODES_PER_QUESTION, times[first], nodes[first], None):
+        for output in self._answers(size, times[first], nodes[first], None):
             if output.embeddings is None:
                 raise DistgraphError(f"model={self.engine.config.model.name} has no embeddings.")
             parts.append(group.gather(output.embeddings.cpu().numpy()))

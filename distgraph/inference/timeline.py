@@ -51,15 +51,17 @@ class Timeline:
     def steps_before(self, time: int) -> int:
         """Return how many whole steps a question at `time` needs."""
         steps, events = self.steps, int(np.searchsorted(self.store.index.time, time))
-        if not (events and self.cadence.snapshot):
-            return steps.holding(events) if events else 0
+        if not events:
+            return 0
+        if not self.cadence.snapshot:
+            return steps.holding(events)
         following = steps.start_after(self.store.index.time[events - 1])
         return steps.of_snapshot(following)[1].start
 
     def sittings(self, times: np.ndarray) -> Iterator[slice]:
-        """Cut ascending times into runs that one question can hold."""
+        """Cut ascending times into runs that need the same steps, and so can share questions."""
         # A model that updates every node would sample the whole snapshot for each time.
-        key = int if self.config.model.roland.updates_all else self.steps_before
+        key = (lambda time: time) if self.config.model.roland.updates_all else self.steps_before
         start = 0
         while start < len(times):
             stop = bisect_right(times, key(times[start]), start, key=key)

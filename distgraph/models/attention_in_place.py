@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from itertools import accumulate, compress
 from operator import iadd
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +19,15 @@ from distgraph.models.lanes import aligned_zeros, in_whole_lanes
 from distgraph.models.layers import Lookup, OneHots, Parts
 
 _ROWS_TOGETHER = 64  # go to one thread, so that two seldom write to one cache line
+
+
+class _Places(NamedTuple):
+    """The inputs that take no gradient."""
+
+    query_row: Tensor | None
+    table_rows: tuple[Tensor | None, ...]
+    one_hots: np.ndarray
+    real: Tensor
 
 
 class AttendInPlace(torch.autograd.Function):
@@ -35,10 +44,10 @@ class AttendInPlace(torch.autograd.Function):
             keys, columns = keys[:-1], as_array(last.columns)
         dense = (part if isinstance(part, Lookup) else Lookup(part.values()) for part in keys)
         tables, indexes = zip(*dense, strict=True)
-        return cls.apply((row, indexes, columns, real), query, *tables)
+        return cls.apply(_Places(row, indexes, columns, real), query, *tables)
 
     @staticmethod
-    def forward(context: Any, places: tuple[Any, ...], query: Tensor, *tables: Tensor) -> Tensor:
+    def forward(context: Any, places: _Places, query: Tensor, *tables: Tensor) -> Tensor:
         row, indexes, columns, real = places
         (heads, _, width), (nodes, count) = query.shape, real.shape
         slots = np.arange(nodes * count, dtype=np.int32).reshape(nodes, count)

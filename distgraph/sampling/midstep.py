@@ -8,7 +8,7 @@ import numpy as np
 
 from distgraph.sampling.blocks import last_events
 from distgraph.sampling.plan import Plan
-from distgraph.sampling.routes import distinct_with_key
+from distgraph.sampling.routes import firsts_by_owner
 from distgraph.store.index import Histories
 
 
@@ -33,7 +33,7 @@ def redirected(
     slot = np.flatnonzero(touched[row])
     event = last_events(histories, read[row[slot]], since, until[slot])
     slot, event = slot[event >= 0], event[event >= 0]
-    first, place = distinct_with_key(read[row[slot]], event, trainers)
+    first, place = firsts_by_owner(read[row[slot]], event, trainers)
     replaced = row[slot[first]]
     row[slot] = len(read) + place
 

@@ -68,7 +68,7 @@ class Planner(ABC):
             src, time = question.src[first:end].copy(), question.time[first:end].copy()
             if question.dst is None:
                 ends = np.empty((0, 2), np.int32)
-                yield Candidates(none, none, none, none), (src, time, ends)
+                yield Candidates(none, none, none, none), Asked(src, time, ends)
                 continue
             dst, event = question.dst[first:end].copy(), np.arange(first, end)
             paid = last_payments(histories, src, dst, time) != NEVER

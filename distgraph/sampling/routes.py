@@ -22,14 +22,14 @@ def owner_order(nodes: np.ndarray, trainers: int) -> np.ndarray:
 
 def distinct_by_owner(nodes: np.ndarray, trainers: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct nodes, grouped by owner, and each given node's place among them."""
-    first, place = distinct_with_key(nodes, nodes, trainers)
+    first, place = firsts_by_owner(nodes, nodes, trainers)
     return nodes[first], place
 
 
-def distinct_with_key(
+def firsts_by_owner(
     nodes: np.ndarray, key: np.ndarray, trainers: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Like `distinct`, but the distinct items are grouped by their nodes' owners."""
+    """Like `distinct` of (nodes, key), but with the first places grouped by the nodes' owners."""
     first, place = distinct(nodes, key)
     if trainers == 1:
         return first, place

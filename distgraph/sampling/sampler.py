@@ -1,6 +1,7 @@
 """Runs the kernels that a model's options call for, and shapes their output for a plan."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,13 @@ from distgraph.sampling.steps import Steps
 from distgraph.sampling.walks import BY_RANK, backward_walks, decay_table
 from distgraph.store.index import TemporalIndex, event_of
 
-# Q distinct nodes and times, and int32 [P, 2] ends that point to them.
-type Asked = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+class Asked(NamedTuple):
+    """The Q queries of P pairs."""
+
+    node: np.ndarray  # int64 [Q]
+    time: np.ndarray  # int64 [Q]
+    ends: np.ndarray  # [P, 2]: into the queries
 
 
 class Sampler:
@@ -111,4 +117,4 @@ class Sampler:
 def distinct_queries(src: np.ndarray, dst: np.ndarray, time: np.ndarray) -> Asked:
     node, time = np.column_stack([src, dst]).ravel(), time.repeat(2)
     first, place = distinct(node, time)
-    return node[first], time[first], place.reshape(-1, 2)
+    return Asked(node[first], time[first], place.reshape(-1, 2))

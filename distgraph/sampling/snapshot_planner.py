@@ -12,7 +12,7 @@ from distgraph.sampling.course import ALL, Pass, Question
 from distgraph.sampling.neighbours import Links
 from distgraph.sampling.plan import Edges, Exchange, Pairs
 from distgraph.sampling.planner import Planner
-from distgraph.sampling.routes import distinct_by_owner, distinct_with_key, routes
+from distgraph.sampling.routes import distinct_by_owner, firsts_by_owner, routes
 from distgraph.sampling.sampler import Asked
 from distgraph.sampling.snapshot_plan import Block, SnapshotPlan
 from distgraph.store.index import TemporalIndex, event_of
@@ -108,7 +108,7 @@ class SnapshotPlanner(Planner):
         latest = self.samplers[part.latest or part.context or part.stream].index
 
         node, time, ends = asked
-        first, place = distinct_with_key(node, time, self.trainers)
+        first, place = firsts_by_owner(node, time, self.trainers)
         node, time, ends = node[first], time[first], place[ends]
 
         active = np.arange(len(node))
@@ -150,11 +150,9 @@ class SnapshotPlanner(Planner):
     ) -> tuple[Block[np.ndarray], np.ndarray]:
         """Also returns the nodes whose states it needs, grouped by owner."""
         model = self.course.model
-        # A layer of PyG's may weigh a message by its sender's degree, which takes one hop more.
-        hops = model.layers + (model.roland.layer is not None)
         fan_out = _EVERY_EVENT if model.roland.updates_all else model.neighbours
         around = neighbourhood(
-            index.histories, node, since, until, hops, fan_out, model.roland.both_ways
+            index.histories, node, since, until, model.block_hops, fan_out, model.roland.both_ways
         )
         count = around.within[model.layers - 1]
         updated, row = distinct_by_owner(around.node[:count], self.trainers)
@@ -186,4 +184,5 @@ class SnapshotPlanner(Planner):
 def _at_the_end(window: Window, pairs: Candidates, more: np.ndarray) -> Asked:
     """Ask for the pairs' nodes and `more`, as of the window's end."""
     node = np.append(np.column_stack([pairs.src, pairs.dst]), more)
-    return node, np.full_like(node, window.until), np.arange(2 * len(pairs.src)).reshape(-1, 2)
+    ends = np.arange(2 * len(pairs.src)).reshape(-1, 2)
+    return Asked(node, np.full_like(node, window.until), ends)

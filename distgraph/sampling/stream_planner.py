@@ -57,25 +57,26 @@ class StreamPlanner(Planner):
         """Within a step, a first turn makes the rows that its earlier events would write."""
         index, steps = self.samplers[ALL].index, self.course.streams[ALL].steps
         none, part = np.arange(0), Pass(ALL, range(0), source="question")
-        asked = list(self.question_shares(question))
-        shares = [self._share(part, 0, pairs, _Updates(*[none] * 3), own) for pairs, own in asked]
-        events = int(np.searchsorted(index.time, question.time.max(initial=question.earliest)))
-        step = steps.holding(events)
-        if steps.bounds[step] == events:
-            yield _unwritten(shares, question)
-            return
+        pairs, asked = zip(*self.question_shares(question), strict=True)
+        shares = [
+            self._share(part, 0, own, _Updates(none, none, none), queries)
+            for own, queries in zip(pairs, asked, strict=True)
+        ]
+        plans = _unwritten(shares, question)
 
-        plans, makers, since = [], [], int(steps.first_time[step])
-        for plan, share, (_, (_, time, _)) in zip(
-            _unwritten(shares, question), shares, asked, strict=True
-        ):
-            read = share.reads["current"]
-            plan, node, event = redirected(plan, index.histories, read, since, time, self.trainers)
-            updates = _Updates(node, event, (index.dst[event] == node).astype(np.int64))
-            writers = positives(index, np.unique(event))
-            makers.append(self._share(part._replace(source=None), step, writers, updates))
-            plans.append(plan)
-        yield _unwritten(makers, question)
+        cut = int(np.searchsorted(index.time, question.time.max(initial=question.earliest)))
+        if steps.bounds[step := steps.holding(cut)] < cut:
+            first_turn, since = [], int(steps.first_time[step])
+            for rank, (share, queries) in enumerate(zip(shares, asked, strict=True)):
+                read = share.reads["current"]
+                plans[rank], node, event = redirected(
+                    plans[rank], index.histories, read, since, queries.time, self.trainers
+                )
+                updates = _Updates(node, event, (index.dst[event] == node).astype(np.int64))
+                writers = positives(index, np.unique(event))
+                first_turn.append(self._share(part._replace(source=None), step, writers, updates))
+            if any(len(share.written.node) for share in first_turn):
+                yield _unwritten(first_turn, question)
         yield plans
 
     def _plans(

@@ -129,7 +129,7 @@ def test_a_run_from_a_gpu_resumes_updates_and_answers_as_on_a_cpu(tmp_path, fami
     pairs = {"src": ["a1", "a2", "nobody"], "dst": ["a2", "a35", "a1"]}
     embeddings, scores = [], []
     for device in (GPU, {"cluster.device": "cpu"}):
-        distgraph.embed(device, run=run, out=out, quiet=True)
+        distgraph.embed(device, run=run, out=out, at=LATER[110][2], quiet=True)
         embeddings.append(pq.read_table(out))
         out.unlink()
         distgraph.predict(device | {"pairs": pa.table(pairs)}, run=run, out=out, quiet=True)

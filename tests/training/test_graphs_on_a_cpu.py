@@ -8,12 +8,14 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+import distgraph
 from distgraph.models.attention_in_place import AttendInPlace
 from distgraph.models.walk_kernels import MeanCode
 from distgraph.training import cuda_graphs
 from distgraph.training.padding import Padding
 from distgraph.training.parcels import Uploader
-from graphs import VARIANTS, losses_and_rows, random_events, scores_of, store_of
+from graphs import SMALL, VARIANTS, file_of, losses_and_rows, random_events, scores_of, store_of
+from inference_runs import assert_same_embeddings
 
 NEEDS_THE_HOST = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
@@ -70,6 +72,17 @@ def test_replayed_graphs_give_the_same_losses_rows_and_scores(tmp_path, monkeypa
     take_the_gpus_route(monkeypatch)
     replayed = losses_and_rows(store, options), scores_of(store, options, fit_on=50)
     torch.testing.assert_close(replayed, expected, atol=1e-5, rtol=1e-4)
+
+
+def test_replayed_graphs_answer_the_same_within_a_step(tmp_path, monkeypatch):
+    data = {"path": file_of(tmp_path, random_events(300, 40))}
+    distgraph.train(SMALL | {"train.max_steps": 1}, data=data, out=tmp_path / "run", quiet=True)
+    run = distgraph.Run(tmp_path / "run")
+    expected = run.embed(at=150)
+    take_the_gpus_route(monkeypatch)
+    monkeypatch.setattr("distgraph.inference.oracle._NODES_PER_QUESTION", 4)
+    threaded = {"cluster.samplers": 1}  # samplers that take turns cannot feed an uploader
+    assert_same_embeddings(run.embed(at=150, **threaded), expected)
 
 
 def test_the_stand_in_refuses_a_model_that_a_graph_could_not_hold(tmp_path, monkeypatch):
