@@ -25,9 +25,9 @@ gpu:
 	$(PYTHON) -c 'import torch; torch.cuda.init()'
 	$(PYTHON) -m pytest --numprocesses=$(WORKERS) --dist=load tests/training/test_gpu.py \
 		tests/cluster/test_ray.py::test_trainers_on_gpus_equal_local
-	$(PYTHON) jobs/bench.py data.events=1000000 events=200000 batch_size=2000 rounds=3
+	$(PYTHON) jobs/bench.py data.events=1000000 events=40000 batch_size=2000 rounds=3
 	$(PYTHON) jobs/train.py data.events=20000000 data.nodes=10000000 \
-		train.batch_size=8000 train.epochs=1 eval.enabled=false
+		train.batch_size=8000 train.epochs=2 eval.enabled=false
 
 lint: setup
 	$(BIN)/ruff check .
