@@ -66,9 +66,9 @@ class SnapshotPlanner(Planner):
             if self.course.model.roland.updates_all:
                 node = np.arange(index.node_count if len(node) else 0)
             else:
-                bounds = window.since, np.full_like(node, window.until)
-                is_due = last_events(index.histories, node, *bounds) < end
-                node = node[is_due & (last_events(context.histories, node, *bounds) >= 0)]
+                since, until = window.since, np.full_like(node, window.until)
+                due = last_events(index.histories, node, since, until) < end
+                node = node[due][last_events(context.histories, node[due], since, until[due]) >= 0]
             asked = _at_the_end(window, none, node)
             shares.append(self._share(part, window.since, none, asked, scored=False))
         # In training, the events were counted when they were scored.

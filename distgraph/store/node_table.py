@@ -69,11 +69,11 @@ def _require_sound_rows(cells: Cells, features: list[Feature]) -> None:
 def _join(cells: Cells, nodes_file: Path, data: DataOptions, is_append: bool) -> None:
     """Stage `joined`, the rows that describe a node."""
     database, nodes, side = cells.database, read_parquet(nodes_file), data.node_side
-    shared = database.rows(
+    on_both_sides = (
         f"SELECT account_id FROM {nodes} WHERE side != 'both' "
         "GROUP BY account_id HAVING count(*) > 1 LIMIT 1"
     )
-    if shared and not side:
+    if not side and (shared := database.rows(on_both_sides)):
         side = named_side(cells.table, cells.roles.src, data.model_dump())
         # Accounts that come to share an id must not stop a schedule. The row is then the sender's.
         if not (side or is_append):
