@@ -19,6 +19,7 @@ from distgraph.evaluation.programme import Exam
 from distgraph.evaluation.protocols import draw_up
 from distgraph.progress import SILENT
 from distgraph.sampling.candidates import Candidates, ListedCandidates, Positives
+from distgraph.sampling.search import pasts_of
 from distgraph.store.index import TemporalIndex
 from distgraph.store.index_builder import EventBatch, build_index
 from distgraph.store.ingest import ingest
@@ -185,3 +186,7 @@ def losses_and_rows(store, options):
         steps = engine.train(engine.programme.training._replace(epoch=1), learner, None)
         losses, table = torch.stack([loss for loss, _ in steps]).cpu(), engine.memory.table
         return losses, {field: all_rows(table, field) for field in table.widths}
+
+
+def pasts_in(index, nodes, times):
+    return pasts_of(index.histories, np.array(nodes), np.array(times))

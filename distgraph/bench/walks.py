@@ -15,6 +15,7 @@ from distgraph.config.bench import BenchConfig
 from distgraph.progress import Progress
 from distgraph.run_folder import STORE, RunFolder
 from distgraph.sampling.neighbours import NO_LINK
+from distgraph.sampling.search import pasts_of
 from distgraph.sampling.walks import backward_walks, decay_table
 from distgraph.store.index import TemporalIndex
 from distgraph.store.ingest import ingest
@@ -65,8 +66,8 @@ def _ours(index: TemporalIndex, roots: np.ndarray, threads: int) -> Walker:
 
     def walk(first: int) -> np.ndarray:
         node = roots[first : first + _ROOTS_AT_ONCE]
-        now = np.full_like(node, index.time[-1] + 1)
-        taken = backward_walks(index.histories, table, node, now, first, _WALKS, _HOPS).link
+        pasts = pasts_of(index.histories, node, np.full_like(node, index.time[-1] + 1))
+        taken = backward_walks(index.histories, table, pasts, first, _WALKS, _HOPS).link
         return sum((taken[..., hop] != NO_LINK).view(np.uint8) for hop in range(_HOPS)).ravel()  # type: ignore[union-attr]
 
     def run() -> np.ndarray:

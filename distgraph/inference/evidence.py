@@ -12,6 +12,7 @@ from distgraph.sampling.accounts import payments, shared_partners
 from distgraph.sampling.neighbours import NO_NODE
 from distgraph.sampling.overlap import circles
 from distgraph.sampling.sampler import distinct_queries
+from distgraph.sampling.search import pasts_of
 
 _LATEST_EVENTS = 256  # of each account, among which shared counterparties are looked for
 _EXAMPLES = 3
@@ -25,7 +26,7 @@ def evidence(oracle: Oracle, src: Accounts, dst: Accounts) -> dict[str, Any]:
     for rows in batches(len(src.node), _PAIRS_AT_ONCE):
         now = np.full_like(src.node[rows], oracle.time)
         node, now, ends = distinct_queries(src.node[rows], dst.node[rows], now)
-        around = circles(histories, node, now, _LATEST_EVENTS, 0, 0)
+        around = circles(histories, pasts_of(histories, node, now), _LATEST_EVENTS, 0, 0)
         shared.append(shared_partners(around, ends, _EXAMPLES))
     counts, examples = map(np.concatenate, zip(*shared, strict=True))
     offsets = np.append(0, counts.clip(max=_EXAMPLES).cumsum()).astype(np.int32)

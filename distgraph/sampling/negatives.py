@@ -6,7 +6,7 @@ from numba import njit
 from distgraph.sampling.meetings import NEVER, last_payment
 from distgraph.sampling.neighbours import NO_NODE
 from distgraph.sampling.random import below, fold, uniform
-from distgraph.store.index import SENT, Histories, direction_of, entry_at, history_length
+from distgraph.store.index import SENT, Histories, direction_of, entry_at, history_length, lookup
 
 # Kinds of negative: any destination, one that the source has paid, or any pair from the past.
 RANDOM, FORMER_RECIPIENT, FORMER_PAIR = range(3)
@@ -51,12 +51,28 @@ def draw_negatives(
                     continue
             if recipient == NO_NODE:
                 continue
-            if last_payment(histories, sender, recipient, time, time + 1) == NEVER:
+            if not _pays_beside(histories, stream, event[pair], sender, recipient):
                 src[pair], dst[pair] = sender, recipient
                 break
         if kind[pair] == FORMER_RECIPIENT and dst[pair] == NO_NODE:
             dst[pair] = _rare_recipient(histories, src[pair], time, fold(pair_key, _ATTEMPTS))
     return src, dst
+
+
+@lookup
+def _pays_beside(
+    histories: Histories,
+    stream: tuple[np.ndarray, np.ndarray, np.ndarray],
+    event: int,
+    sender: int,
+    recipient: int,
+) -> bool:
+    """Tell whether that pair happens at the event's instant. A lone event spares the search."""
+    src, dst, time = stream
+    now, last = time[event], len(time) - 1
+    if (event == 0 or time[event - 1] < now) and (event == last or now < time[event + 1]):
+        return src[event] == sender and dst[event] == recipient
+    return last_payment(histories, sender, recipient, now, now + 1) != NEVER
 
 
 @njit(cache=True, nogil=True)

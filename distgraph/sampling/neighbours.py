@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from distgraph.sampling.prefetch import prefetch_latest
-from distgraph.sampling.search import history_lengths
+from distgraph.sampling.search import Pasts
 from distgraph.store.index import Histories, entry_at
 
 NO_NODE = -1
@@ -38,15 +38,10 @@ def record(links: Links, at: tuple[int, ...], entry: Any, age: int) -> None:
 
 
 @njit(cache=True, nogil=True)
-def latest_neighbours(
-    histories: Histories, node: np.ndarray, time: np.ndarray, count: int
-) -> Links:
-    """Return [Q, count] entries strictly before each query's time, newest first.
-
-    node, time: int64 [Q]. A query for NO_NODE gets padding.
-    """
+def latest_neighbours(histories: Histories, pasts: Pasts, count: int) -> Links:
+    """Return [Q, count] entries, newest first. A query for NO_NODE gets padding."""
+    node, time, lengths = pasts
     links = padding((len(node), count))
-    lengths = history_lengths(histories, node, time)
     for query, length in enumerate(lengths):
         prefetch_latest(histories, node, lengths, query, count)
         for rank in range(min(count, length)):

@@ -5,6 +5,7 @@ import numpy as np
 from distgraph.sampling.accounts import event_counts
 from distgraph.sampling.overlap import circles, overlap, sizes
 from distgraph.sampling.sampler import distinct_queries
+from distgraph.sampling.search import pasts_of
 from distgraph.sampling.statistics import node_statistics, pair_statistics
 from distgraph.store.index import TemporalIndex
 
@@ -26,16 +27,16 @@ def outlook_features(
         shares[known] = 1 - np.searchsorted(index.time, time - ages[known]) / events
         return shares
 
-    now = np.full_like(src, time)
-    node, node_now, ends = distinct_queries(src, dst, now)
-    around = circles(histories, node, node_now, _WINDOW, _PATH_PARTNERS, _PATH_EVENTS)
-    counts, ages = node_statistics(histories, node, node_now, _WINDOW)
+    node, now, ends = distinct_queries(src, dst, np.full_like(src, time))
+    pasts = pasts_of(histories, node, now)
+    around = circles(histories, pasts, _WINDOW, _PATH_PARTNERS, _PATH_EVENTS)
+    counts, ages = node_statistics(histories, pasts, _WINDOW)
     lately = [
         counts[:, 0] - event_counts(histories, node, index.time[int(events * (1 - share))])
         for share in _LATEST_SHARES
     ]
     of_nodes = np.column_stack([counts, sizes(around), since(ages), *lately]).astype(np.float32)
-    met, met_ages = pair_statistics(histories, src, dst, now, _WINDOW)
+    met, met_ages = pair_statistics(histories, pasts, ends, _WINDOW)
     paths, path_ages = overlap(around, node, ends)
     of_pairs = [met, paths, since(met_ages[:, :2]), since(path_ages), src == dst]
     return np.column_stack([of_nodes[ends[:, 0]], of_nodes[ends[:, 1]], *of_pairs]).astype(

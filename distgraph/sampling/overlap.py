@@ -7,7 +7,7 @@ from numba import njit
 
 from distgraph.sampling.node_table import find, insert, new_table
 from distgraph.sampling.prefetch import prefetch_latest
-from distgraph.sampling.search import history_lengths
+from distgraph.sampling.search import Pasts, history_lengths
 from distgraph.store.index import Histories, entry_at
 
 CIRCLE_SIZES = 3
@@ -25,20 +25,18 @@ class Circles(NamedTuple):
     outer: np.ndarray  # the other nodes of that partner's latest events
 
 
-def circles(
-    histories: Histories, node: np.ndarray, time: np.ndarray, window: int, fan: int, reach: int
-) -> Circles:
+def circles(histories: Histories, pasts: Pasts, window: int, fan: int, reach: int) -> Circles:
     """The outer circle comes from the latest `reach` events of the latest `fan` partners."""
-    first, partner, age, events = _inner_circles(histories, node, time, window)
-    outer = _outer_circles(histories, node, time, first, partner, fan, reach)
+    first, partner, age, events = _inner_circles(histories, pasts, window)
+    outer = _outer_circles(histories, pasts.node, pasts.time, first, partner, fan, reach)
     return Circles(first, partner, age, events, *outer)
 
 
 @njit(cache=True, nogil=True)
 def _inner_circles(
-    histories: Histories, node: np.ndarray, time: np.ndarray, window: int
+    histories: Histories, pasts: Pasts, window: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    lengths = history_lengths(histories, node, time)
+    node, time, lengths = pasts
     partner, age, events = np.empty((3, np.minimum(lengths, window).sum()), np.int64)
     first, found = np.zeros(len(node) + 1, np.int64), 0
     table = new_table(window)

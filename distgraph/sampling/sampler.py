@@ -14,6 +14,7 @@ from distgraph.sampling.neighbours import NO_LINK, Links, latest_neighbours
 from distgraph.sampling.overlap import circles, overlap, sizes
 from distgraph.sampling.plan import Messages, SlotWalks, Statistics, Walks
 from distgraph.sampling.random import Purpose, root_key
+from distgraph.sampling.search import Pasts, pasts_of
 from distgraph.sampling.statistics import node_statistics, pair_statistics
 from distgraph.sampling.steps import Steps
 from distgraph.sampling.walks import BY_RANK, backward_walks, decay_table
@@ -29,40 +30,43 @@ class Asked(NamedTuple):
 
 
 class Sampler:
-    """Samples from one index. `node` and `time` are int64 arrays of one length throughout."""
+    """Samples from one index, from which all `Pasts` must come."""
 
     def __init__(self, course: Course, index: TemporalIndex, features: Features) -> None:
         self.index = index
         self._course, self._model, self._features = course, course.model, features
         self._decay_table = self._new_decay_table()  # now, so that forked samplers share it
 
-    def neighbours(self, node: np.ndarray, time: np.ndarray, hops: int) -> list[Links]:
+    def pasts(self, node: np.ndarray, time: np.ndarray) -> Pasts:
+        return pasts_of(self.index.histories, node, time)
+
+    def neighbours(self, pasts: Pasts, hops: int) -> list[Links]:
         """Return each hop's latest neighbours, all as of the query's time (equation 2)."""
-        found = []
+        found: list[Links] = []
+        count = self._model.neighbours
         for _ in range(hops):
-            links = latest_neighbours(self.index.histories, node, time, self._model.neighbours)
-            node, time = links.neighbour.ravel(), time.repeat(self._model.neighbours)
-            found.append(links)
+            if found:
+                pasts = self.pasts(found[-1].neighbour.ravel(), pasts.time.repeat(count))
+            found.append(latest_neighbours(self.index.histories, pasts, count))
         return found
 
-    def idle(self, node: np.ndarray, time: np.ndarray, hops: Sequence[Links] = ()) -> np.ndarray:
+    def idle(self, pasts: Pasts, hops: Sequence[Links] = ()) -> np.ndarray:
         """`hops` are the nodes' `neighbours`, if any were sampled."""
-        latest = hops[0] if hops else latest_neighbours(self.index.histories, node, time, 1)
+        latest = hops[0] if hops else latest_neighbours(self.index.histories, pasts, 1)
         return self._features.seconds(latest.age[:, 0])
 
     def statistics(
-        self, node: np.ndarray, time: np.ndarray, ends: np.ndarray
+        self, pasts: Pasts, ends: np.ndarray
     ) -> tuple[Statistics[np.ndarray], Statistics[np.ndarray] | None]:
         """Describe the queries, and the pairs whose `ends` point into them."""
-        histories, model = self.index.histories, self._model
-        window, (src, dst) = model.statistics_window, ends.T
-        around = circles(histories, node, time, window, model.path_partners, model.path_events)
-        counts, ages = node_statistics(histories, node, time, window)
+        histories, model, window = self.index.histories, self._model, self._model.statistics_window
+        around = circles(histories, pasts, window, model.path_partners, model.path_events)
+        counts, ages = node_statistics(histories, pasts, window)
         of_nodes = self._coded(np.hstack([counts, sizes(around)]), ages)
         if not model.roland.pair_statistics:
             return of_nodes, None
-        direct = pair_statistics(histories, node[src], node[dst], time[src], window)
-        of_pairs = map(np.hstack, zip(direct, overlap(around, node, ends), strict=True))
+        direct = pair_statistics(histories, pasts, ends, window)
+        of_pairs = map(np.hstack, zip(direct, overlap(around, pasts.node, ends), strict=True))
         return of_nodes, self._coded(*of_pairs)
 
     def message_links(self, node: np.ndarray, steps: Steps, stop: np.ndarray) -> Links:
@@ -85,17 +89,15 @@ class Sampler:
         first, place = distinct(ends[:, 0].astype(np.int64), ends[:, 1].astype(np.int64))
         pair = np.zeros(real.shape, np.int32)
         pair[real] = place + 1
-        return SlotWalks(pair, self.walks(root, root_time, ends[first], epoch))
+        return SlotWalks(pair, self.walks(self.pasts(root, root_time), ends[first], epoch))
 
-    def walks(
-        self, root: np.ndarray, time: np.ndarray, ends: np.ndarray, epoch: int
-    ) -> Walks[np.ndarray]:
+    def walks(self, roots: Pasts, ends: np.ndarray, epoch: int) -> Walks[np.ndarray]:
         nef, key = self._model.nef, root_key(self._course.seed, Purpose.WALKS, epoch)
         hops = backward_walks(
-            self.index.histories, self._decay_table, root, time, key, nef.walks, nef.hops
+            self.index.histories, self._decay_table, roots, key, nef.walks, nef.hops
         )
-        visited = np.empty((len(root), nef.walks, nef.hops + 1), np.int64)
-        visited[..., 0], visited[..., 1:] = root[:, None], hops.neighbour
+        visited = np.empty((len(roots.node), nef.walks, nef.hops + 1), np.int64)
+        visited[..., 0], visited[..., 1:] = roots.node[:, None], hops.neighbour
         return Walks(
             ends=ends,
             hops=self._features.edges(self.index, hops, bare=not nef.features),

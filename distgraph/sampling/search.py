@@ -1,5 +1,7 @@
 """Searches many histories side by side, since each step of one search waits for memory."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 
@@ -7,6 +9,18 @@ from distgraph.sampling.prefetch import prefetch, prefetch_entry
 from distgraph.store.index import Histories, degree, entry_at, event_of
 
 _TOGETHER = 128
+
+
+class Pasts(NamedTuple):
+    """Nodes as of some times, so that one search serves every kernel. All is int64 [Q]."""
+
+    node: np.ndarray
+    time: np.ndarray
+    length: np.ndarray  # the node's entries strictly before that time
+
+
+def pasts_of(histories: Histories, node: np.ndarray, time: np.ndarray) -> Pasts:
+    return Pasts(node, time, history_lengths(histories, node, time))
 
 
 @njit(cache=True, nogil=True)

@@ -116,10 +116,10 @@ class SnapshotPlanner(Planner):
             active = np.flatnonzero(last_events(latest.histories, node, since, time) >= 0)
         block, updated = self._block(latest, node[active], since, time[active])
 
-        described, now = (node, time) if scored else (node[:0], time[:0])
+        described = context.pasts(node, time) if scored else context.pasts(node[:0], time[:0])
         of_queries = of_pairs = None
         if scored and model.statistics:
-            of_queries, of_pairs = context.statistics(described, now, ends)
+            of_queries, of_pairs = context.statistics(described, ends)
         label = (candidates.slot == POSITIVE).astype(np.float32)
         finish = partial(
             SnapshotPlan,
@@ -127,9 +127,9 @@ class SnapshotPlanner(Planner):
             candidates=candidates,
             pairs=Pairs(ends, label, candidates.banked, of_pairs, None),
             active=active,
-            idle=context.idle(described, now),
+            idle=context.idle(described),
             statistics=of_queries,
-            node_features=self.features.nodes(described),
+            node_features=self.features.nodes(described.node),
             block=block,
         )
         return finish, {"current": node, "inner": updated}

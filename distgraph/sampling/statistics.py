@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from distgraph.sampling.prefetch import prefetch_latest
-from distgraph.sampling.search import history_lengths
+from distgraph.sampling.search import Pasts
 from distgraph.store.index import RECEIVED, SENT, Histories, direction_of, entry_at
 
 NODE_COUNTS, NODE_AGES = 3, 6
@@ -13,16 +13,16 @@ PAIR_COUNTS, PAIR_AGES = 6, 4
 
 @njit(cache=True, nogil=True)
 def node_statistics(
-    histories: Histories, node: np.ndarray, time: np.ndarray, window: int
+    histories: Histories, pasts: Pasts, window: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return int64 counts [Q, NODE_COUNTS] and ages [Q, NODE_AGES]; an age of 0 means never.
 
     Counts: all earlier events, and those sent and received in the window.
     Ages: the last sent, the last received, and the 4th, 16th, 64th and oldest in the window.
     """
+    node, time, lengths = pasts
     counts = np.zeros((len(node), NODE_COUNTS), np.int64)
     ages = np.zeros((len(node), NODE_AGES), np.int64)
-    lengths = history_lengths(histories, node, time)
     for query, length in enumerate(lengths):
         prefetch_latest(histories, node, lengths, query, window)
         sent = received = 0
@@ -45,19 +45,22 @@ def node_statistics(
 
 @njit(cache=True, nogil=True)
 def pair_statistics(
-    histories: Histories, src: np.ndarray, dst: np.ndarray, time: np.ndarray, window: int
+    histories: Histories, pasts: Pasts, ends: np.ndarray, window: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return int64 counts [P, PAIR_COUNTS] and ages [P, PAIR_AGES]; an age of 0 means never.
 
+    ends: [P, 2], the source and destination among `pasts`, both as of one time.
     Counts, in the source's window and then the destination's: events sent to the other node,
     events received from it, and the recency rank of the latest of either.
     Ages: the last from source to destination, the last the other way, the gap between the pair's
     two latest instants, and how far the query is from one more such gap, as in a standing order.
     """
-    counts = np.zeros((len(src), PAIR_COUNTS), np.int64)
-    ages = np.zeros((len(src), PAIR_AGES), np.int64)
-    for side, (nodes, others) in enumerate(((src, dst), (dst, src))):
-        lengths = history_lengths(histories, nodes, time)
+    counts = np.zeros((len(ends), PAIR_COUNTS), np.int64)
+    ages = np.zeros((len(ends), PAIR_AGES), np.int64)
+    time = pasts.time[ends[:, 0]]
+    for side in range(2):
+        nodes, others = pasts.node[ends[:, side]], pasts.node[ends[:, 1 - side]]
+        lengths = pasts.length[ends[:, side]]
         for pair, length in enumerate(lengths):
             prefetch_latest(histories, nodes, lengths, pair, window)
             node, other = nodes[pair], others[pair]

@@ -129,7 +129,8 @@ class StreamPlanner(Planner):
         node, time, ends = queries or distinct_queries(
             candidates.src, candidates.dst, stream.index.time[candidates.event]
         )
-        hops = context.neighbours(node, time, model.neighbour_hops if embedded else 0)
+        pasts = context.pasts(node, time)
+        hops = context.neighbours(pasts, model.neighbour_hops if embedded else 0)
         updates = updates.take(owner_order(updates.node, self.trainers))
         written = stream.message_links(updates.node, steps, updates.event + 1)
         read, (row, peers, *hop_rows) = self._rows_of(
@@ -149,10 +150,11 @@ class StreamPlanner(Planner):
 
         of_queries = of_pairs = pair_walks = None
         if embedded and model.statistics:
-            of_queries, of_pairs = context.statistics(node, time, ends)
+            of_queries, of_pairs = context.statistics(pasts, ends)
         if model.nef.in_decoder:
-            roots = len(node) if len(ends) else 0  # nodes that are only embedded need no walks
-            pair_walks = context.walks(node[:roots], time[:roots], ends, part.epoch)
+            # Nodes that are only embedded need no walks.
+            roots = pasts if len(ends) else context.pasts(node[:0], time[:0])
+            pair_walks = context.walks(roots, ends, part.epoch)
 
         label = (candidates.slot == POSITIVE).astype(np.float32)
         positive = np.flatnonzero(label)
@@ -165,7 +167,7 @@ class StreamPlanner(Planner):
             queries=Queries(
                 row=row,
                 pending_row=pending_row,
-                idle=context.idle(node, time, hops),
+                idle=context.idle(pasts, hops),
                 statistics=of_queries,
                 neighbours=neighbours,
             ),

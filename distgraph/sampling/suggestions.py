@@ -9,6 +9,7 @@ from distgraph.sampling.meetings import NEVER, last_payments
 from distgraph.sampling.neighbours import NO_NODE
 from distgraph.sampling.overlap import circles
 from distgraph.sampling.random import Purpose, root_key
+from distgraph.sampling.search import pasts_of
 from distgraph.sampling.walks import BY_RANK, backward_walks
 
 _HISTORY_EVENTS, _HOPS = 256, 3
@@ -34,10 +35,11 @@ class Suggestions:
         """
         histories, size = self._course.index.histories, self._size
         time, key = np.full_like(src, self._time), root_key(self._course.seed, Purpose.WALKS, 0)
-        around = circles(histories, src, time, max(_HISTORY_EVENTS, size), 0, 0)
+        pasts = pasts_of(histories, src, time)
+        around = circles(histories, pasts, max(_HISTORY_EVENTS, size), 0, 0)
         latest = around.first[:-1, None] + np.arange(size)
         latest[latest >= around.first[1:, None]] = -1
-        walks = backward_walks(histories, BY_RANK, src, time, key, size // 2, _HOPS)
+        walks = backward_walks(histories, BY_RANK, pasts, key, size // 2, _HOPS)
         found = np.column_stack(
             [
                 src,

@@ -8,7 +8,7 @@ from numba import njit
 from distgraph.sampling.neighbours import Links, padding, record
 from distgraph.sampling.prefetch import prefetch, prefetch_entry
 from distgraph.sampling.random import fold, uniform
-from distgraph.sampling.search import history_lengths
+from distgraph.sampling.search import Pasts
 from distgraph.store.index import Histories, degree, entries_before_node, entry_at, lookup
 from distgraph.store.mapped_files import create_raw, scratch_folder
 
@@ -18,22 +18,16 @@ _TOGETHER = 256  # walks
 
 @njit(cache=True, nogil=True)
 def backward_walks(
-    histories: Histories,
-    decay_table: np.ndarray,
-    node: np.ndarray,
-    time: np.ndarray,
-    key: int,
-    walks: int,
-    hops: int,
+    histories: Histories, decay_table: np.ndarray, pasts: Pasts, key: int, walks: int, hops: int
 ) -> Links:
     """Return [Q, walks, hops] entries, each strictly earlier than the one before.
 
-    node, time: int64 [Q]. Ages run from the previous hop, and a dead end is padded. A walk
-    depends on its node and time, not on its place among the queries.
+    Ages run from the previous hop, and a dead end is padded. A walk depends on its node and time,
+    not on its place among the queries.
     """
+    node, time, lengths = pasts
     links = padding((len(node), walks, hops))
     flat = Links(links.neighbour.ravel(), links.link.ravel(), links.age.ravel())
-    lengths = history_lengths(histories, node, time)
     # The walks of several roots take each hop together, so that their cache misses overlap.
     roots = max(1, _TOGETHER // walks)
     # Of each walk that goes on. Its slot is that of its next hop, among these roots' links.

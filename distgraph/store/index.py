@@ -142,7 +142,12 @@ def direction_of(link: Any) -> Any:
 @lookup
 def history_length(histories: Histories, node: int, time: int) -> int:
     """Count the node's entries strictly before `time`: an event must not see its own instant."""
-    low, high = 0, degree(histories, node)
+    return history_length_within(histories, node, time, 0, degree(histories, node))
+
+
+@lookup
+def history_length_within(histories: Histories, node: int, time: int, low: int, high: int) -> int:
+    """The same, if it is known to be from `low` to `high`."""
     while low < high:
         middle = (low + high) >> 1
         if entry_at(histories, node, middle).time < time:

@@ -6,9 +6,10 @@ from distgraph.sampling.features import Features
 from distgraph.sampling.messages import latest_messages
 from distgraph.sampling.neighbours import NO_NODE, latest_neighbours
 from distgraph.sampling.scales import fit_scales
+from distgraph.sampling.search import pasts_of
 from distgraph.sampling.steps import cut_steps
 from distgraph.store.index import ENTRY, Histories
-from graphs import history_of, index_of, streams
+from graphs import history_of, index_of, pasts_in, streams
 
 
 def found(links, query=0):
@@ -17,7 +18,7 @@ def found(links, query=0):
 
 
 def latest(index, node, time, count):
-    return latest_neighbours(index.histories, np.array([node]), np.array([time]), count)
+    return latest_neighbours(index.histories, pasts_in(index, [node], [time]), count)
 
 
 def plain_latest(events, node, time, count):
@@ -84,5 +85,6 @@ def test_messages_match_a_plain_simulation_of_memory(events, node, batch_size, c
 def test_ids_and_event_numbers_pass_two_to_the_31():
     large = 2**33 + 5
     entries = np.array([(large, 7, 4 * large + 1, 0)], ENTRY)
-    links = latest_neighbours(Histories(np.array([0, 1]), entries), np.array([0]), np.array([9]), 1)
+    histories = Histories(np.array([0, 1]), entries)
+    links = latest_neighbours(histories, pasts_of(histories, np.array([0]), np.array([9])), 1)
     assert found(links) == [(large, 2, large)]

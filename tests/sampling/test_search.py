@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from distgraph.sampling.neighbours import NO_NODE
-from distgraph.sampling.search import entries_before_event, history_lengths
+from distgraph.sampling.search import entries_before_event, history_lengths, pasts_of
 from distgraph.sampling.walks import BY_RANK, backward_walks
 from graphs import history_of, index_of, random_events
 
@@ -39,7 +39,9 @@ def test_a_search_by_event_can_end_within_an_instant(histories, queries, stop):
 @pytest.mark.parametrize("walks", [1, 7, 255])
 def test_a_root_walks_among_many_as_it_does_alone(histories, queries, walks):
     def walks_from(node, time):
-        return np.stack(backward_walks(histories, BY_RANK, node, time, 5, walks, 3))
+        return np.stack(
+            backward_walks(histories, BY_RANK, pasts_of(histories, node, time), 5, walks, 3)
+        )
 
     alone = [walks_from(*np.array([[node], [time]])) for node, time in zip(*queries, strict=True)]
     assert (walks_from(*queries) == np.concatenate(alone, axis=1)).all()

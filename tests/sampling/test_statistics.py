@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from distgraph.sampling.overlap import circles, overlap, sizes
 from distgraph.sampling.statistics import node_statistics, pair_statistics
-from graphs import history_of, index_of, streams
+from graphs import history_of, index_of, pasts_in, streams
 
 nodes, times, windows = st.integers(0, 5), st.integers(0, 13), st.integers(1, 20)
 
@@ -25,7 +25,8 @@ def partners_of(events, node, time, size):
 
 @given(streams, nodes, times, windows)
 def test_node_statistics_match_a_scan(events, node, time, window):
-    counts, ages = node_statistics(index_of(events).histories, *np.array([[node], [time]]), window)
+    index = index_of(events)
+    counts, ages = node_statistics(index.histories, pasts_in(index, [node], [time]), window)
     seen = window_of(events, node, time, window)
     sent, received = ([event[2] for event in seen if event[side] == node] for side in (0, 1))
     ranked = [seen[rank - 1][2] if 0 < rank <= len(seen) else 0 for rank in (4, 16, 64, len(seen))]
@@ -35,8 +36,9 @@ def test_node_statistics_match_a_scan(events, node, time, window):
 
 @given(streams, nodes, nodes, times, windows)
 def test_pair_statistics_match_a_scan(events, src, dst, time, window):
-    query = np.array([[src], [dst], [time]])
-    counts, ages = pair_statistics(index_of(events).histories, *query, window)
+    index = index_of(events)
+    pasts = pasts_in(index, [dst, src], [time, time])
+    counts, ages = pair_statistics(index.histories, pasts, np.array([[1, 0]]), window)
     expected, meetings = [], set()
     for node, other in ((src, dst), (dst, src)):
         seen = window_of(events, node, time, window)
@@ -57,8 +59,8 @@ def test_pair_statistics_match_a_scan(events, src, dst, time, window):
 
 @given(streams, nodes, nodes, times, windows, st.integers(1, 4), st.integers(1, 9))
 def test_overlap_matches_plain_sets(events, src, dst, time, window, fan, reach):
-    node = np.array([src, dst])
-    around = circles(index_of(events).histories, node, np.full(2, time), window, fan, reach)
+    node, index = np.array([src, dst]), index_of(events)
+    around = circles(index.histories, pasts_in(index, node, [time, time]), window, fan, reach)
     counts, ages = overlap(around, node, np.array([[1, 0], [0, 1]]))
 
     lists = [partners_of(events, end, time, window) for end in (src, dst)]

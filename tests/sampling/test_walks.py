@@ -9,14 +9,12 @@ from distgraph.sampling.anonymise import position_counts
 from distgraph.sampling.neighbours import NO_NODE
 from distgraph.sampling.random import fold, uniform
 from distgraph.sampling.walks import BY_RANK, backward_walks, decay_table
-from graphs import history_of, index_of, streams
+from graphs import history_of, index_of, pasts_in, streams
 
 
 def walks_from(index, nodes, times, walks, hops, decay=None, key=1):
     table = BY_RANK if decay is None else decay_table(index.histories, decay)
-    return backward_walks(
-        index.histories, table, np.array(nodes), np.array(times), key, walks, hops
-    )
+    return backward_walks(index.histories, table, pasts_in(index, nodes, times), key, walks, hops)
 
 
 def plain_walk(events, node, time, draws, decay):

@@ -11,6 +11,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from distgraph.errors import DistgraphError
 from distgraph.sampling.meetings import last_payments
 from distgraph.sampling.neighbours import latest_neighbours
+from distgraph.sampling.search import pasts_of
 from distgraph.sampling.walks import BY_RANK, backward_walks, decay_table
 from distgraph.store import numbering
 from distgraph.store.index import degree, entry_at
@@ -48,9 +49,10 @@ def contents(index):
 
 def samples(index):
     histories, queries = index.histories, (index.dst.copy(), index.time + 1)
-    drawn = [*latest_neighbours(histories, *queries, 5)]
+    pasts = pasts_of(histories, *queries)
+    drawn = [*latest_neighbours(histories, pasts, 5)]
     for table in (BY_RANK, decay_table(histories, 0.05)):
-        drawn += backward_walks(histories, table, *queries, 7, 3, 3)
+        drawn += backward_walks(histories, table, pasts, 7, 3, 3)
     drawn.append(last_payments(histories, index.src[::-1].copy(), *queries))
     return [array.tolist() for array in drawn]
 

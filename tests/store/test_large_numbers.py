@@ -9,6 +9,7 @@ from distgraph.sampling.messages import latest_messages
 from distgraph.sampling.negatives import FORMER_RECIPIENT, RANDOM, draw_negatives
 from distgraph.sampling.neighbours import latest_neighbours
 from distgraph.sampling.overlap import circles, overlap
+from distgraph.sampling.search import pasts_of
 from distgraph.sampling.statistics import node_statistics, pair_statistics
 from distgraph.sampling.walks import BY_RANK, backward_walks
 from distgraph.store import history_builder
@@ -59,24 +60,25 @@ def test_kernels_answer_alike_when_nodes_events_and_offsets_are_large(far, in_ta
 
     def answers(histories, shift):
         a, b = node + shift, other + shift
-        latest = latest_neighbours(histories, a, time, 4)
+        pasts, ends = pasts_of(histories, a, time), np.column_stack([node, other])
+        latest = latest_neighbours(histories, pasts, 4)
         messages = latest_messages(
             histories, np.array([0, 150]), a, np.full_like(a, 600 + shift), 2
         )
-        around = circles(histories, a, time, 8, 2, 2)
+        around = circles(histories, pasts, 8, 2, 2)
         return [
             *(links.neighbour - shift for links in (latest, messages)),
             *(links.link - 4 * shift for links in (latest, messages)),
-            *node_statistics(histories, a, time, 16),
-            *pair_statistics(histories, a, b, time, 16),
-            *overlap(around, a, np.column_stack([node, other])),
+            *node_statistics(histories, pasts, 16),
+            *pair_statistics(histories, pasts, ends, 16),
+            *overlap(around, a, ends),
             last_payments(histories, a, b, time),
         ]
 
     np.testing.assert_equal(answers(large, FAR), answers(near, 0))
 
     # Draws are keyed by node and event, so these are checked against the events instead.
-    walks = backward_walks(large, BY_RANK, node + FAR, time, 1, 4, 2)
+    walks = backward_walks(large, BY_RANK, pasts_of(large, node + FAR, time), 1, 4, 2)
     taken = np.array(EVENTS)[(walks.link >> 2) - FAR]
     assert ((walks.neighbour - FAR)[..., None] == taken[..., :2]).any(axis=-1).all()
     assert (taken[..., 1, 2] < taken[..., 0, 2]).all()
