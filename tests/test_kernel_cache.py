@@ -49,6 +49,21 @@ def test_kernels_run_where_no_cache_can_be_written(ask, tmp_path, monkeypatch):
     assert ask(install(tmp_path, 1)) == (1, False)
 
 
+def test_two_signatures_that_are_saved_at_once_keep_their_own_code(ask, tmp_path):
+    """The second is saved whole between the first's index and its code."""
+    script = """
+from numba.core.caching import FunctionCache
+from distgraph.sampling.outer import outer
+first, second = (FunctionCache(outer.py_func)._cache_file for _ in range(2))
+outer._cache._impl.locator.ensure_cache_path()
+second._load_index, save_code = dict, first._save_data
+first._save_data = lambda *arguments: (second.save("b", "b's code"), save_code(*arguments))
+first.save("a", "a's code")
+assert first.load("b") == "b's code"
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=install(tmp_path, 1), check=True)
+
+
 def test_each_file_of_kernels_imports_the_cache_before_it_defines_one():
     script = """
 import importlib, sys

@@ -9,6 +9,7 @@ import hashlib
 import os
 import re
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -33,6 +34,14 @@ class ContentLocator(caching.InTreeCacheLocator):
     def from_function(cls, function: Callable[..., Any], file: str) -> Self | None:
         ours = Path(file).is_relative_to(_PACKAGE) and Path(file).exists()
         return cls(function, file) if ours else None
+
+
+class _KernelFiles(caching.IndexDataCacheFile):
+    """Two processes can take one number for two signatures, and leave one the other's code."""
+
+    def _data_name(self, number: int) -> str:
+        ours = Path(self._cache_path).parent == _root()
+        return super()._data_name(uuid.uuid4().int if ours else number)
 
 
 @cache
@@ -66,5 +75,6 @@ def _imported(code: bytes) -> Iterator[Path]:
 
 
 caching.CacheImpl._locator_classes.insert(0, ContentLocator)
+caching.IndexDataCacheFile = _KernelFiles
 # Numba makes its late imports now, in half the time, since jobs pause the garbage collector.
 cpu_target.target_context.refresh()
