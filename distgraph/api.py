@@ -20,10 +20,10 @@ from pathlib import Path
 from typing import Any
 
 from distgraph.cluster.ray_job import inside_ray_job, lasting_path, readable_path
-from distgraph.cluster.tuning import quick_imports, tune_torch
+from distgraph.cluster.tuning import quick_imports, tune_torch, usual_tensors
 from distgraph.config.bench import ON_ANY_CLUSTER, BenchConfig
 from distgraph.config.compose import compose, validate
-from distgraph.config.ignored import idle_model_options, refuse_ignored
+from distgraph.config.ignored import idle_options, refuse_ignored
 from distgraph.config.ingest import IngestConfig
 from distgraph.config.report import ReportConfig
 from distgraph.config.run import ClusterOptions, RunConfig, new_run_name
@@ -93,7 +93,7 @@ def train(
             "The runs of a sweep share one query or table, and so its data options. Train them "
             "one by one, or leave those options out of the sweep."
         )
-    with ExitStack() as stack:
+    with usual_tensors(), ExitStack() as stack:
         with quick_imports():
             stack.enter_context(_early_start([config.cluster for config in configs]))
             from distgraph.jobs.sweep import sweep
@@ -101,7 +101,7 @@ def train(
             from distgraph.store.spooling import spooled
 
         progress = stack.enter_context(_progress(quiet))
-        for warning in idle_model_options(chosen, configs):
+        for warning in idle_options(chosen, configs):
             progress.warn(warning)
         data = stack.enter_context(spooled(first.data, tables, first.store or first.out, progress))
         if data != first.data:
@@ -173,7 +173,7 @@ def _use(
     if launcher := given.pop("cluster", "ray" if inside_ray_job() else None):
         given.setdefault("cluster.name", launcher)
     lists = {key: given[key] for key in _LISTS if not _is_path(given.get(key))}
-    with ExitStack() as stack:
+    with usual_tensors(), ExitStack() as stack:
         for key, table in lists.items():
             from distgraph.store.in_memory import write_table
 

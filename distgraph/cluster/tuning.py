@@ -1,11 +1,12 @@
-"""Settings of the process that make its start, and a CPU's steps, faster."""
+"""Settings of the process that a job needs, or that make its start and a CPU's steps faster."""
 
 import ctypes
 import gc
 import os
 import platform
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 # By default glibc hands a step's memory back, and the next one loses a quarter of its time to page
 # faults. Each has its number in `mallopt`, and bytes.
@@ -54,6 +55,18 @@ def quick_imports() -> Iterator[None]:
             gc.unfreeze()
         if collecting:
             gc.enable()
+
+
+@contextmanager
+def usual_tensors() -> Iterator[None]:
+    """Set aside a default type or device that the caller has given torch."""
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.set_default_dtype(torch.float32)
+            if torch.get_default_device().type != "cpu":  # such a context slows every call
+                stack.enter_context(torch.device("cpu"))
+        yield
 
 
 def peer_environment() -> dict[str, str]:

@@ -6,7 +6,6 @@ A file in configs/ may hold such options, since a model's settings must suit sev
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from distgraph.config.model import ModelOptions
 from distgraph.config.run import RunConfig
 from distgraph.errors import DistgraphError
 from distgraph.options import flattened
@@ -23,25 +22,51 @@ _PROTOCOLS_THAT_READ = {
     "train.restart": _BY_SNAPSHOT,
     "train.meta": _BY_SNAPSHOT,
 }
-# What a model needs in order to read some options, and whether it has that.
-_MODELS_THAT_READ: list[tuple[str, str, Callable[[ModelOptions], object]]] = [
+# What a run needs in order to read some options, and whether it has that.
+_RUNS_THAT_READ: list[tuple[str, str, Callable[[RunConfig], object]]] = [
     (
-        "nef.walks nef.hops nef.bias nef.features nef.width nef.encoder nef.pooling",
+        "model.nef.walks model.nef.hops model.nef.bias model.nef.features model.nef.width "
+        "model.nef.encoder model.nef.pooling",
         "walks, as in model=nef_tgn",
-        lambda model: model.nef.used,
+        lambda run: run.model.nef.used,
     ),
-    ("mean_over", "model.aggregator=mean", lambda model: model.aggregator == "mean"),
+    ("model.mean_over", "model.aggregator=mean", lambda run: run.model.aggregator == "mean"),
+    ("model.heads", "attention", lambda run: run.model.attends),
     (
-        "statistics_window path_partners path_events",
+        "model.statistics_window model.path_partners model.path_events "
+        "model.roland.pair_statistics",
         "model.statistics=true",
-        lambda model: model.statistics,
+        lambda run: run.model.statistics,
     ),
-    ("layers neighbours", "model.embedding=attention or sum", lambda model: model.neighbour_hops),
-    ("neighbours", "model.roland.updates_all=false", lambda model: not model.roland.updates_all),
-    ("roland.ema_share", "model.updater=ema", lambda model: model.updater == "ema"),
-    ("roland.mlp_layers", "model.updater=mlp", lambda model: model.updater == "mlp"),
-    ("roland.attention_window", "model.updater=attention", lambda one: one.updater == "attention"),
-    ("roland.layer_arguments", "model.roland.layer", lambda model: model.roland.layer),
+    (
+        "model.layers model.neighbours",
+        "model.embedding=attention or sum",
+        lambda run: run.model.neighbour_hops,
+    ),
+    (
+        "model.neighbours train.batch_size",
+        "model.roland.updates_all=false",
+        lambda run: not run.model.roland.updates_all,
+    ),
+    ("model.roland.ema_share", "model.updater=ema", lambda run: run.model.updater == "ema"),
+    ("model.roland.mlp_layers", "model.updater=mlp", lambda run: run.model.updater == "mlp"),
+    (
+        "model.roland.attention_window",
+        "model.updater=attention",
+        lambda run: run.model.updater == "attention",
+    ),
+    ("model.roland.layer_arguments", "model.roland.layer", lambda run: run.model.roland.layer),
+    ("model.roland.reads_receiver", "the default layer", lambda run: not run.model.roland.layer),
+    (
+        "eval.ranked_events",
+        "protocol=holdout, live or fixed",
+        lambda run: run.protocol.name in ("holdout", *_BY_SNAPSHOT),
+    ),
+    (
+        "eval.ranked_negatives",
+        "protocol=holdout or live",
+        lambda run: run.protocol.name in ("holdout", "live"),
+    ),
 ]
 
 
@@ -61,15 +86,14 @@ def refuse_ignored(given: Mapping[str, Any], runs: Sequence[RunConfig]) -> None:
         raise DistgraphError("model.nef.decay needs a model with walks, and model.nef.bias=decay.")
 
 
-def idle_model_options(given: Mapping[str, Any], runs: Sequence[RunConfig]) -> Iterator[str]:
+def idle_options(given: Mapping[str, Any], runs: Sequence[RunConfig]) -> Iterator[str]:
     """These only get a warning, since one set of sizes is often given to several models in turn."""
-    models = [run.model for run in runs]
-    if not all(model.factory.startswith("distgraph.") for model in models):
+    if not all(run.model.factory.startswith("distgraph.") for run in runs):
         return  # a class of the user's may read anything
-    defaults = dict(flattened({"model": ModelOptions().model_dump()}))
+    defaults = dict(flattened(RunConfig().model_dump()))
     changed = [key for key, value in given.items() if str(value) != str(defaults.get(key))]
-    for names, need, has in _MODELS_THAT_READ:
-        prefixes = tuple(f"model.{name}." for name in names.split())
-        if not any(map(has, models)):
+    for names, need, has in _RUNS_THAT_READ:
+        prefixes = tuple(f"{name}." for name in names.split())
+        if not any(map(has, runs)):
             idle = (key for key in changed if f"{key}.".startswith(prefixes))
             yield from (f"{key} has no effect without {need}." for key in idle)

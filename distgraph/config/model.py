@@ -183,6 +183,10 @@ class ModelOptions(Options):
         return self.layers if self.embedding in ("attention", "sum") else 0
 
     @property
+    def attends(self) -> bool:
+        return (self.updater if self.snapshot else self.embedding) == "attention"
+
+    @property
     def has_light_steps(self) -> bool:
         """Whether a pair costs only a few products of the model's width."""
         nef = self.nef
@@ -209,9 +213,7 @@ class ModelOptions(Options):
                 raise ValueError("model.layers is at most 3 for a stream model")
         if self.roland.updates_all and self.statistics:
             raise ValueError("model.statistics cannot go with model.roland.updates_all")
-        if (
-            self.updater if self.snapshot else self.embedding
-        ) == "attention" and self.width % self.heads:
+        if self.attends and self.width % self.heads:
             raise ValueError("model.width must be a multiple of model.heads")
         if self.nef.in_embedding and not self.neighbour_hops:
             raise ValueError("model.nef.in_embedding needs model.embedding=attention or sum")

@@ -73,10 +73,13 @@ class Sampler:
         count = self._model.events_per_message
         return latest_messages(self.index.histories, steps.first_time, node, stop, count)
 
-    def messages(self, node: np.ndarray, links: Links, epoch: int) -> Messages[np.ndarray]:
+    def messages(
+        self, node: np.ndarray, links: Links, epoch: int, context: Sampler
+    ) -> Messages[np.ndarray]:
+        """The `links` are of this index, and their walks go through that of `context`."""
         walks = None
         if self._model.nef.sampled_for_messages:
-            walks = self.slot_walks(node, links, self.index.time[event_of(links.link)], epoch)
+            walks = context.slot_walks(node, links, self.index.time[event_of(links.link)], epoch)
         return Messages(self._features.edges(self.index, links), walks)
 
     def slot_walks(

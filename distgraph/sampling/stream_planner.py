@@ -177,7 +177,7 @@ class StreamPlanner(Planner):
                 pair=pair.astype(np.int32),
                 ends=np.column_stack([ends[pair, updates.side], ends[pair, 1 - updates.side]]),
                 peers=peers,
-                messages=stream.messages(updates.node, written, part.epoch),
+                messages=stream.messages(updates.node, written, part.epoch, context),
             ),
         )
         return _Share(finish, reads, updates)
@@ -196,7 +196,7 @@ class StreamPlanner(Planner):
         has_one = links.link[:, 0] != NO_LINK
         root, links = root[has_one], Links(*(column[has_one] for column in links))
         place = has_one.cumsum(dtype=np.int32) * has_one
-        return root, stream.messages(root, links, part.epoch), place[root_of_query]
+        return root, stream.messages(root, links, part.epoch, stream), place[root_of_query]
 
     def _rows_of(self, *groups: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return the distinct nodes of all groups, and each group as places among them."""

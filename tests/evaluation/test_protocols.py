@@ -7,6 +7,8 @@ import distgraph
 from distgraph.evaluation.protocols import draw_up
 from distgraph.evaluation.splits import split_cuts
 from distgraph.sampling.candidates import HISTORICAL, NEGATIVE
+from distgraph.sampling.course import ALL
+from distgraph.sampling.planners import planner_for
 from graphs import SMALL, config_of, file_of, habitual_events, random_events, store_of
 
 EVENTS = random_events(3000, 120, instants=900)
@@ -73,6 +75,20 @@ def test_dyglib_splits_and_draws_as_its_description_says(store):
     assert [
         dst for _, _, dst, _ in listed(store, programme, programme.closing[0][-1], NEGATIVE)
     ] == expected
+
+
+def test_dyglibs_test_walks_through_every_earlier_event_for_its_messages(store):
+    options = {"model": "nef_tgn_paper", "protocol": "dyglib", "model.nef.decay": 0}
+    programme = draw_up(store, config_of(options))
+    planner, test = planner_for(programme.course, 1), programme.closing[0][-1].part
+
+    def ages(part):
+        plan = planner.chunk(part._replace(source=None))[0].plans[0]
+        return plan.writes.messages.walks.walks.hops.age
+
+    # Under no mask, the same events of the test have the same walks.
+    unmasked = programme.course.streams[ALL].steps.between(programme.cuts[1], len(EVENTS))
+    assert np.array_equal(ages(test), ages(test._replace(stream=ALL, steps=unmasked)))
 
 
 def test_dyglibs_historical_negatives_and_edgebank_go_by_batches(store):

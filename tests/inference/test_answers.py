@@ -32,6 +32,19 @@ def test_as_of_a_time_only_earlier_events_count(copy_of, family, tmp_path):
     np.testing.assert_allclose(*(top["score"] for top in tops), atol=1e-4)
 
 
+def test_the_callers_default_tensors_change_nothing_and_come_back(copy_of, tmp_path):
+    usual = copy_of("nef_tgn").predict(["a7"], top_k=3)
+    options = options_of("nef_tgn") | {"data.path": file_of(tmp_path, FIRST, **columns(FIRST))}
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.device("meta"):
+            distgraph.train(options, out=tmp_path / "other", quiet=True)
+            assert distgraph.Run(tmp_path / "other").predict(["a7"], top_k=3).equals(usual)
+            assert (torch.ones(1).dtype, torch.ones(1).is_meta) == (torch.float64, True)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 def test_five_likeliest_recipients_use_original_ids_and_repeat(run):
     top = run.predict(["a7"], top_k=5, at=900)
     assert top.equals(run.predict(["a7"], top_k=5, at=900))

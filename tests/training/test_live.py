@@ -231,6 +231,8 @@ def test_a_public_set_brings_its_published_settings():
     assert settings() == (2, 0.8, None)
     assert settings(data="bitcoin_otc") == (4, 0.9, None)
     assert settings(data="bitcoin_otc", protocol="fixed") == (4, None, 110)
+    own_share = {"protocol": "fixed", "protocol.test_share": 0.1}
+    assert settings(data="bitcoin_otc", **own_share) == (4, None, None)
 
 
 def test_ages_are_coded_by_the_snapshots_length_when_times_are_dates(tmp_path):
@@ -275,6 +277,8 @@ def test_a_node_feature_that_the_first_snapshot_lacks_is_still_read(tmp_path):
         ("tgn", "model.neighbours", False),
         ("jodie", "model.neighbours", True),
         ("roland", "model.roland.layer_arguments.heads", True),
+        ("jodie", "model.heads", True),
+        ("roland_paper", "train.batch_size", True),
         ("jodie,tgn", "model.neighbours", False),
     ],
 )
