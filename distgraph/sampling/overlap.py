@@ -7,7 +7,7 @@ from numba import njit
 
 from distgraph.sampling.node_table import find, insert, new_table
 from distgraph.sampling.prefetch import prefetch_latest
-from distgraph.sampling.search import Pasts, history_lengths
+from distgraph.sampling.search import STILL_CACHED, Pasts, history_lengths
 from distgraph.store.index import Histories, entry_at
 
 CIRCLE_SIZES = 3
@@ -67,28 +67,33 @@ def _outer_circles(
     fan: int,
     reach: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    middle, now = np.empty((2, len(node) * fan), np.int64)
-    count = 0
-    for query in range(len(node)):
-        for at in range(first[query], min(first[query] + fan, first[query + 1])):
-            middle[count], now[count] = partner[at], time[query]
-            count += 1
-    middle = middle[:count]
-    lengths = history_lengths(histories, middle, now[:count])
-
-    outer = np.empty(np.minimum(lengths, reach).sum(), np.int64)
+    middle, now = np.empty((2, min(len(partner), STILL_CACHED * fan)), np.int64)
     first_outer = np.empty((len(node), fan + 1), np.int64)
-    at = found = 0
-    for query in range(len(node)):
-        for rank in range(fan + 1):
-            first_outer[query, rank] = found
-            if rank < min(fan, first[query + 1] - first[query]):
-                prefetch_latest(histories, middle, lengths, at, reach)
-                own, through = node[query], middle[at]
-                for position in range(max(0, lengths[at] - reach), lengths[at]):
-                    outer[found] = beyond = entry_at(histories, through, position).neighbour
-                    found += (beyond != own) & (beyond != through)
-                at += 1
+    outer, found = np.empty(0, np.int64), 0
+    for start in range(0, len(node), STILL_CACHED):
+        queries, count = range(start, min(start + STILL_CACHED, len(node))), 0
+        for query in queries:
+            for at in range(first[query], min(first[query] + fan, first[query + 1])):
+                middle[count], now[count] = partner[at], time[query]
+                count += 1
+        middles = middle[:count]
+        lengths = history_lengths(histories, middles, now[:count])
+        most = found + np.minimum(lengths, reach).sum()
+        if len(outer) < most:
+            kept, outer = outer[:found], np.empty(3 * most, np.int64)
+            outer[:found] = kept
+
+        at = 0
+        for query in queries:
+            for rank in range(fan + 1):
+                first_outer[query, rank] = found
+                if rank < min(fan, first[query + 1] - first[query]):
+                    prefetch_latest(histories, middles, lengths, at, reach)
+                    own, through = node[query], middle[at]
+                    for position in range(max(0, lengths[at] - reach), lengths[at]):
+                        outer[found] = beyond = entry_at(histories, through, position).neighbour
+                        found += (beyond != own) & (beyond != through)
+                    at += 1
     return first_outer, outer[:found]
 
 

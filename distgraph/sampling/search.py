@@ -8,6 +8,7 @@ from numba import njit
 from distgraph.sampling.prefetch import prefetch, prefetch_entry
 from distgraph.store.index import Histories, degree, entry_at, event_of
 
+STILL_CACHED = 256  # so many queries can be searched for, and then read without waiting again
 _TOGETHER = 128
 
 

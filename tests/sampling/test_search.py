@@ -1,9 +1,12 @@
 """Kernels work on blocks of queries, so these take several blocks and a part of one."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
 from distgraph.sampling.neighbours import NO_NODE
+from distgraph.sampling.overlap import circles
 from distgraph.sampling.search import entries_before_event, history_lengths, pasts_of
 from distgraph.sampling.walks import BY_RANK, backward_walks
 from graphs import history_of, index_of, random_events
@@ -45,3 +48,15 @@ def test_a_root_walks_among_many_as_it_does_alone(histories, queries, walks):
 
     alone = [walks_from(*np.array([[node], [time]])) for node, time in zip(*queries, strict=True)]
     assert (walks_from(*queries) == np.concatenate(alone, axis=1)).all()
+
+
+def test_a_query_has_the_outer_circle_among_many_that_it_has_alone(histories, queries):
+    def outer_circles(node, time):
+        around = circles(histories, pasts_of(histories, node, time), 20, 3, 5)
+        return [
+            [around.outer[a:b].tolist() for a, b in pairwise(row)] for row in around.first_outer
+        ]
+
+    node, time = queries[0], np.sort(queries[1])  # so that later blocks need more room
+    alone = [outer_circles(node[at : at + 1], time[at : at + 1])[0] for at in range(len(node))]
+    assert outer_circles(node, time) == alone
