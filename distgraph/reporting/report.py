@@ -8,7 +8,7 @@ import jinja2
 
 from distgraph.errors import DistgraphError
 from distgraph.reporting import curves, scores, summary, timing
-from distgraph.reporting.runs import SavedRun
+from distgraph.reporting.runs import SavedRun, options_in
 from distgraph.reporting.setups import common_folder, differences, setups_of
 from distgraph.run_folder import RunFolder
 from distgraph.store.location import Location
@@ -21,7 +21,8 @@ def render_report(
     metrics: dict[str, Any], losses: Sequence[float], config: str, seeds: Sequence[SavedRun] = ()
 ) -> str:
     """A run's own page. The curves of a run over several seeds come from `seeds`."""
-    return render_runs(seeds or [SavedRun(metrics.get("out", ""), metrics, losses, config)])
+    own = SavedRun(metrics.get("out", ""), metrics, losses, config, options_in(config))
+    return render_runs(seeds or [own])
 
 
 def render_runs(runs: Sequence[SavedRun]) -> str:

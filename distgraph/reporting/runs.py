@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from distgraph.errors import DistgraphError
+from distgraph.options import flattened
 from distgraph.run_folder import CONFIG, METRICS, ORIGIN, SWEEP, RunFolder
 from distgraph.store.inputs import natural_order
 from distgraph.store.location import Location
@@ -24,6 +25,7 @@ class SavedRun(NamedTuple):
     metrics: dict[str, Any]
     losses: Sequence[float]
     config: str  # YAML
+    options: dict[str, Any]  # the same, by dotted key
     fingerprint: str = ""  # of its events
 
 
@@ -39,6 +41,11 @@ def find_runs(pattern: str) -> tuple[list[SavedRun], list[str]]:
 def runs_in(folder: RunFolder) -> list[SavedRun]:
     """Return the finished seeds of a run, or the finished runs of a sweep."""
     return find_runs(folder.url)[0]
+
+
+def options_in(config: str) -> dict[str, Any]:
+    tree = yaml.safe_load(config)
+    return dict(flattened(tree)) if isinstance(tree, dict) else {}
 
 
 def _matches(pattern: str) -> list[RunFolder]:
@@ -72,11 +79,11 @@ def _read(folder: RunFolder) -> SavedRun | None:
         if not isinstance(metrics, dict) or not metrics.keys() >= _KEYS_OF_TRAINING:
             return None
         config = folder.read(CONFIG).decode()
-        if not isinstance(yaml.safe_load(config), dict):
+        if not (options := options_in(config)):
             raise ValueError(f"{CONFIG} holds no options")
         origin = json.loads(folder.read(ORIGIN)) if folder.has(ORIGIN) else {}
         fingerprint = origin.get("store_fingerprint", "")
-        return SavedRun(str(folder), metrics, folder.losses(), config, fingerprint)
+        return SavedRun(str(folder), metrics, folder.losses(), config, options, fingerprint)
     except (ValueError, yaml.YAMLError) as error:
         raise DistgraphError(
             f"{folder} holds a damaged run: {error}. Leave it out of runs, or train it again."

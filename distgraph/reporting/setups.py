@@ -7,9 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-import yaml
-
-from distgraph.options import flattened
 from distgraph.reporting.runs import SavedRun
 from distgraph.reporting.summary import Table, over_seeds, snapshots_reached
 
@@ -70,8 +67,7 @@ def differences(setups: Sequence[Setup]) -> Table:
 
 
 def _options(run: SavedRun) -> dict[str, Any]:
-    leaves = flattened(yaml.safe_load(run.config) or {})
-    return {key: value for key, value in leaves if not _INCIDENTAL.match(key)}
+    return {key: value for key, value in run.options.items() if not _INCIDENTAL.match(key)}
 
 
 def _name(runs: Sequence[SavedRun], root: str) -> str:
