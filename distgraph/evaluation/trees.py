@@ -15,6 +15,8 @@ _SETTINGS = {
     "force_col_wise": True,
     "verbosity": -1,
 }
+# With fewer, threads gain little, and beside other work they mostly wait for each other.
+_FEWEST_VALUES_FOR_THREADS = 500_000
 
 
 def fit_trees(
@@ -27,4 +29,5 @@ def fit_trees(
     """Return LightGBM's booster. `settings` are its own parameters."""
     lightgbm = optional_module("lightgbm")
     data = lightgbm.Dataset(inputs, labels, weight=weight)
-    return lightgbm.train(_SETTINGS | settings, data, count)
+    threads = {"num_threads": 1} if inputs.size < _FEWEST_VALUES_FOR_THREADS else {}
+    return lightgbm.train(_SETTINGS | threads | settings, data, count)

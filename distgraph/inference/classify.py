@@ -54,8 +54,9 @@ def classify(
     for rows in oracle.trained.timeline.sittings(labels.time):
         oracle.engine.progress.advance("Embedding", rows.start, len(labels.node))
         oracle.advance_to(int(labels.time[rows.start]))
-        parts.append(_describe(oracle, labels.node[rows], labels.time[rows]))
-    inputs, group = np.concatenate(parts), oracle.engine.group
+        parts.append(oracle.described(labels.node[rows], labels.time[rows]))
+    inputs = _inputs(oracle, labels.node, labels.time, np.concatenate(parts))
+    group = oracle.engine.group
 
     oracle.engine.progress.say(f"Fitting LightGBM on {len(inputs):,} labels")
     metrics, unseen = _compare(inputs, labels, config, group)
@@ -66,21 +67,22 @@ def classify(
     oracle.advance_to(now)
     with out.opened(group.leads) as write:
         for accounts in known_accounts(oracle.trained.store, now, labels.side):
-            described = _describe(oracle, accounts.node, np.full_like(accounts.node, now))
+            nodes, times = accounts.node, np.full_like(accounts.node, now)
+            embeddings = oracle.described(nodes, times)
             if classifier is not None:
-                scores = classifier.probabilities(described)
-                write(
-                    {"node": accounts.ids} | _score_columns(accounts.node, scores, labels, unseen)
-                )
+                scores = classifier.probabilities(_inputs(oracle, nodes, times, embeddings))
+                write({"node": accounts.ids} | _score_columns(nodes, scores, labels, unseen))
     return metrics
 
 
-def _describe(oracle: Oracle, nodes: np.ndarray, times: np.ndarray) -> np.ndarray:
+def _inputs(
+    oracle: Oracle, nodes: np.ndarray, times: np.ndarray, embeddings: np.ndarray
+) -> np.ndarray:
     index = oracle.index
     plain = aggregates(index.histories, index.numbers, nodes, times)
     # Trees see only order, and a logarithm keeps a sum of wei within float32.
     plain = (np.sign(plain) * np.log1p(np.abs(plain))).astype(np.float32)
-    return np.hstack([plain, oracle.described(nodes, times)])
+    return np.hstack([plain, embeddings])
 
 
 def _compare(

@@ -3,10 +3,12 @@
 import numpy as np
 from numba import njit
 
+from distgraph.sampling.distinct import distinct
 from distgraph.sampling.meetings import NEVER
 from distgraph.sampling.neighbours import NO_NODE
 from distgraph.sampling.node_table import find, insert
 from distgraph.sampling.overlap import Circles, table_for
+from distgraph.sampling.search import history_lengths
 from distgraph.store.index import (
     RECEIVED,
     SENT,
@@ -50,23 +52,43 @@ def aggregates(
 ) -> np.ndarray:
     """Return float64 [n, AGGREGATES], NaN without an event. The amount is the first number."""
     found = np.full((len(node), 2, 5), np.nan)
-    for at in range(len(node)):
-        length = history_length(histories, node[at], time[at])
-        partners = np.empty(length, np.int64)
+    lengths, order = history_lengths(histories, node, time), np.argsort(node, kind="mergesort")
+    start = 0
+    for stop in range(1, len(node) + 1):
+        own = node[order[start]]
+        if stop < len(node) and node[order[stop]] == own:
+            continue
+        # One pass serves all of an account's times, since a hub may have a label for each event.
+        asked, start = order[start:stop], stop
+        longest = lengths[asked].max()
         for way, bit in enumerate((SENT, RECEIVED)):
-            count, total, last = 0, 0.0, 0
-            for position in range(length):
-                entry = entry_at(histories, node[at], position)
-                if direction_of(entry.link) & bit:
-                    log = np.float64(numbers[event_of(entry.link), 0]) if numbers.shape[1] else 0.0
-                    total += 0.0 if np.isnan(log) else np.sign(log) * np.expm1(abs(log))
-                    partners[count], last = entry.neighbour, entry.time
-                    count += 1
-            found[at, way, 0], found[at, way, 1] = count, total
-            found[at, way, 4] = len(np.unique(partners[:count]))
-            if count:
-                found[at, way, 2], found[at, way, 3] = total / count, time[at] - last
+            position, partner, totals = _one_way(histories, numbers, own, longest, bit)
+            firsts = distinct(partner, partner)[0]
+            for at in asked:
+                count, row = np.searchsorted(position, lengths[at]), found[at, way]
+                row[0], row[1], row[4] = count, totals[count], np.searchsorted(firsts, count)
+                if count:
+                    last = entry_at(histories, own, position[count - 1]).time
+                    row[2], row[3] = totals[count] / count, time[at] - last
     return found.reshape(len(node), 10)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _one_way(
+    histories: Histories, numbers: np.ndarray, node: int, length: int, bit: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the positions and partners of that direction's events, and running totals from 0."""
+    positions, partners = np.empty((2, length), np.int64)
+    totals, count = np.zeros(length + 1), 0
+    for position in range(length):
+        entry = entry_at(histories, node, position)
+        if direction_of(entry.link) & bit:
+            log = np.float64(numbers[event_of(entry.link), 0]) if numbers.shape[1] else 0.0
+            amount = 0.0 if np.isnan(log) else np.sign(log) * np.expm1(abs(log))
+            positions[count], partners[count] = position, entry.neighbour
+            totals[count + 1] = totals[count] + amount
+            count += 1
+    return positions[:count], partners[:count], totals
 
 
 @njit(cache=True, nogil=True)

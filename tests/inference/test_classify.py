@@ -8,7 +8,7 @@ from scipy.stats import ks_2samp
 
 import distgraph
 from distgraph.evaluation.downstream import calibration, folds_of, kolmogorov_smirnov
-from distgraph.inference import classify as classifying
+from distgraph.inference.oracle import Oracle
 from distgraph.sampling.accounts import aggregates
 from graphs import SMALL, file_of, index_of, random_events
 from inference_runs import LATER, columns
@@ -34,14 +34,15 @@ def labels(classes, count=ACCOUNTS, **more):
 
 
 def spy_on_descriptions(monkeypatch):
-    calls, describe = [], classifying._describe
+    calls, describe = [], Oracle.described
 
-    def spy(oracle, nodes, times):
+    def spy(oracle, nodes, times=None):
         inputs = describe(oracle, nodes, times)
-        calls.append((oracle.trained.store.account_ids(nodes), times, inputs[:, 10:]))
+        if times is not None:  # or else `embed` asks
+            calls.append((oracle.trained.store.account_ids(nodes), times, inputs))
         return inputs
 
-    monkeypatch.setattr(classifying, "_describe", spy)
+    monkeypatch.setattr(Oracle, "described", spy)
     return calls
 
 
@@ -130,6 +131,23 @@ def test_the_aggregates_count_only_earlier_events():
     found = aggregates(index.histories, index.numbers, np.array([0, 4]), np.array([6, 6]))
     np.testing.assert_allclose(found[0], [3, 90, 30, 2, 2, 1, -5, -5, 3, 1], rtol=1e-5)
     np.testing.assert_array_equal(found[1], [0, 0, np.nan, np.nan, 0] * 2)
+
+
+def test_an_account_asked_for_at_many_times_has_the_aggregates_of_a_scan():
+    events, generator = random_events(300, 6, instants=90), np.random.default_rng(0)
+    index = index_of(events, numbers=range(len(events)))
+    nodes, times = generator.integers(6, size=80), generator.integers(100, size=80)
+    found = aggregates(index.histories, index.numbers, nodes, times).reshape(-1, 2, 5)
+    for at, side in np.ndindex(len(nodes), 2):
+        own = [
+            (amount, event[1 - side], times[at] - event[2])
+            for amount, event in enumerate(events)
+            if event[side] == nodes[at] and event[2] < times[at]
+        ]
+        amounts, partners, ages = np.reshape(own, (-1, 3)).T
+        mean, age = (amounts.mean(), ages.min()) if own else (np.nan, np.nan)
+        expected = [len(own), amounts.sum(), mean, age, len(set(partners))]
+        np.testing.assert_allclose(found[at, side], expected, rtol=1e-5)
 
 
 def test_folds_share_out_each_class_and_keep_an_account_together():
