@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,14 @@ from distgraph.config.use import UseConfig
 from distgraph.errors import DistgraphError
 from distgraph.evaluation.programme import Exam, Programme, most_pairs
 from distgraph.inference.timeline import Timeline
-from distgraph.inference.versions import Memory, Version, finished_versions, folder_of
+from distgraph.inference.versions import (
+    Memory,
+    Version,
+    finished_version,
+    folder_of,
+    is_finished,
+    newest_first,
+)
 from distgraph.models.building import model_class
 from distgraph.run_folder import CONFIG, SCALES, STORE, RunFolder
 from distgraph.sampling.candidates import CandidateSource
@@ -32,21 +40,13 @@ class Trained:
     folder: RunFolder
     config: RunConfig  # as in training, but for where it runs
     scales: Scales
-    versions: list[Version]  # up to the chosen one
+    version: Version
     store: Store  # that version's generation, or a later one
 
     @classmethod
     def open(cls, use: UseConfig) -> Self:
         folder = RunFolder.at(use.run)
-        versions = finished_versions(folder)
-        numbers = [version.number for version in versions]
-        if use.version not in (None, *numbers):
-            gaps = " with gaps" * (len(numbers) < numbers[-1])
-            raise DistgraphError(
-                f"{folder} has versions 1 to {numbers[-1]}{gaps}, not {use.version}."
-            )
-        if use.version:
-            versions = versions[: numbers.index(use.version) + 1]
+        version = finished_version(folder, use.version)
         config = _saved_config(folder)
         if use.memory.precision < config.memory.precision:
             raise DistgraphError("memory.precision is fixed when a run is trained. Leave it out.")
@@ -55,12 +55,8 @@ class Trained:
         _require_trust(config.model, use.trust_code)
         model_class(config.model)
         scales = Scales.model_validate_json(folder.read(f"{folder_of(1)}/{SCALES}"))
-        store = _find_store(folder, use.store, config.store, versions[-1])
-        return cls(folder, config, scales, versions, store)
-
-    @property
-    def version(self) -> Version:
-        return self.versions[-1]
+        store = _find_store(folder, use.store, config.store, version)
+        return cls(folder, config, scales, version, store)
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -86,27 +82,19 @@ class Trained:
         weights = self.version.weights
         then = Store.open(self.store.url, weights.store_generation)
         learnt = int(np.searchsorted(then.array("time"), weights.learnt_before))
-        return min(learnt, self._unchanged(weights.store_generation, self.store.generation))
-
-    def _unchanged(self, since: int, until: int) -> int:
-        """Count the first events that keep their numbers from one generation to another."""
-        later = (Store.open(self.store.url, number) for number in range(since + 1, until + 1))
-        return min(
-            (one.manifest.kept_events for one in later), default=self.store.index.event_count
-        )
+        return min(learnt, self.store.unchanged_since(weights.store_generation))
 
     def memory_within(self, steps: int) -> Memory | None:
         """Return the latest saved memory that a replay of so many steps would pass through."""
-        unchanged, generation = self.store.index.event_count, self.store.generation
-        kept = {version.number for version in self.versions}
-        for version in reversed(self.versions):
+        for version in chain([self.version], newest_first(self.folder, self.version.number)):
             if version.weights != self.version.weights:
                 break
-            unchanged = min(unchanged, self._unchanged(version.store_generation, generation))
-            generation, memory = version.store_generation, version.memory
-            serves = memory and memory.position.steps <= steps and kept >= {*memory.versions}
-            if memory and serves and self.timeline.passes_through(memory.position, unchanged):
-                return memory
+            if (memory := version.memory) and memory.position.steps <= steps:
+                unchanged = self.store.unchanged_since(version.store_generation)
+                if self.timeline.passes_through(memory.position, unchanged) and all(
+                    is_finished(self.folder, number) for number in memory.versions
+                ):
+                    return memory
         return None
 
     def programme(

@@ -4,6 +4,8 @@ Training makes version 1 and each update one more. A version exists once its `ve
 and never changes.
 """
 
+import math
+from collections.abc import Iterator
 from typing import Self
 
 from pydantic import BaseModel, ValidationError
@@ -63,27 +65,45 @@ def folder_of(version: int) -> str:
     return f"{VERSIONS}/{version}"
 
 
-def finished_versions(folder: RunFolder) -> list[Version]:
+def finished_version(folder: RunFolder, number: int | None = None) -> Version:
+    """Return that one, or the latest."""
     if not folder.has(ORIGIN):
         raise DistgraphError(f"{folder} is no run. Set run to the out of `distgraph train`.")
     folder.require_known_format()
-    if versions := _read_versions(folder):
-        return versions
-    if folder.has(METRICS):
+    if number and is_finished(folder, number):
+        return _read(folder, number)
+    latest = next(newest_first(folder), None)
+    if latest is None and folder.has(METRICS):
         raise DistgraphError(f"{folder} holds a run for each seed. Set run to one of its seed-N.")
-    raise unfinished(folder)
+    if latest is None:
+        raise unfinished(folder)
+    if number is not None:
+        whole = all(is_finished(folder, earlier) for earlier in range(1, latest.number))
+        gaps = "" if whole else " with gaps"
+        raise DistgraphError(f"{folder} has versions 1 to {latest.number}{gaps}, not {number}.")
+    return latest
 
 
 def unfinished(folder: RunFolder) -> DistgraphError:
     return DistgraphError(f"{folder} has not finished. Repeat its train command to resume it.")
 
 
-def _read_versions(folder: RunFolder) -> list[Version]:
-    """Users may have deleted some."""
-    versions: list[Version] = []
-    for name in filter(folder.has, (f"{own}/{_RECORD}" for own in folder.numbered(VERSIONS))):
-        try:
-            versions.append(Version.model_validate_json(folder.read(name)))
-        except ValidationError:
-            raise DistgraphError(f"{folder}/{name} is damaged. Copy the run again.") from None
-    return versions
+def is_finished(folder: RunFolder, number: int) -> bool:
+    """Users may have deleted it, too."""
+    return folder.has(f"{folder_of(number)}/{_RECORD}")
+
+
+def newest_first(folder: RunFolder, before: float = math.inf) -> Iterator[Version]:
+    """A nightly run has thousands, so each is read only when it is asked for."""
+    for name in reversed(folder.numbered(VERSIONS)):
+        number = int(name.rpartition("/")[2])
+        if number < before and is_finished(folder, number):
+            yield _read(folder, number)
+
+
+def _read(folder: RunFolder, number: int) -> Version:
+    name = f"{folder_of(number)}/{_RECORD}"
+    try:
+        return Version.model_validate_json(folder.read(name))
+    except ValidationError:
+        raise DistgraphError(f"{folder}/{name} is damaged. Copy the run again.") from None

@@ -8,7 +8,7 @@ from distgraph.evaluation.metrics import Metrics
 from distgraph.evaluation.programme import training_candidates
 from distgraph.inference import update as updating
 from distgraph.inference.trained import Trained
-from distgraph.inference.versions import Version, Weights, finished_versions, folder_of, unfinished
+from distgraph.inference.versions import Version, Weights, finished_version, folder_of, unfinished
 from distgraph.jobs.use import consult
 from distgraph.progress import Progress
 from distgraph.run_folder import METRICS, RunFolder
@@ -18,7 +18,7 @@ from distgraph.store.store import Store
 
 def update(config: UpdateConfig, progress: Progress) -> Metrics:
     folder = RunFolder.at(config.run)
-    finished_versions(folder)  # taking a folder that is no run would create it
+    finished_version(folder)  # taking a folder that is no run would create it
     with folder.sole_use():
         if not folder.has(METRICS):  # stopped after version 1; resuming makes the versions anew
             raise unfinished(folder)

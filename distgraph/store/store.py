@@ -64,6 +64,15 @@ class Store:
         """A benchmark's negative destinations by event: int64 offsets [E+1], and int32 nodes."""
         return self.array("negative_offsets"), self.array("negatives")
 
+    def unchanged_since(self, generation: int) -> int:
+        """Count the first events that have kept their numbers since an earlier generation."""
+        starts = [source.earliest_time for source in self.manifest.sources[generation:]]
+        if not starts:
+            return self.manifest.data.events
+        # No append displaces more than the first of those that reach back furthest.
+        furthest = generation + 1 + starts.index(min(starts))
+        return Store.open(self.url, furthest).manifest.kept_events
+
     def format_time(self, time: int) -> str:
         return self.manifest.time.format(time)
 

@@ -195,6 +195,15 @@ def test_a_model_without_weights_has_nothing_to_fine_tune(tmp_path):
     assert record(run, 2)["weights"] == record(run, 1)["weights"]
 
 
+def test_a_job_reads_only_the_record_of_the_version_that_it_uses(run, tmp_path):
+    for start in range(0, 300, 100):
+        run.update(events_file(tmp_path, LATER[start : start + 100]))
+    (run.path / "versions/2/version.json").write_text("{")
+    assert distgraph.embed(run=run.path, out=tmp_path / "out.parquet")["version"] == 4
+    with pytest.raises(distgraph.DistgraphError, match=r"2/version\.json is damaged"):
+        distgraph.embed(run=run.path, version=2, out=tmp_path / "second.parquet")
+
+
 def test_a_deleted_version_is_replayed_and_its_number_stays_unused(run, tmp_path):
     for start in range(0, 300, 100):
         run.update(events_file(tmp_path, LATER[start : start + 100]))

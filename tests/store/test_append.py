@@ -1,7 +1,7 @@
 import gzip
 import pickle
 import shutil
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +112,17 @@ def test_late_events_take_their_place_and_no_node_changes_its_number(desk, first
     manifest = store.manifest
     assert (manifest.parent, manifest.sources[-1].earliest_time) == (2, first_late // 7)
     assert manifest.kept_events == (parent.index.time <= first_late // 7).sum()
+
+
+def test_the_events_that_kept_their_numbers_are_those_that_no_append_displaced(desk):
+    rows = random_rows(600)
+    stores = [desk.load(HEADER + "".join(rows[:100] + rows[150:200] + rows[250:300]))]
+    for part in (rows[300:400], rows[200:250], rows[100:150:2], rows[400:], rows[101:150:2]):
+        stores.append(desk.append(stores[0], HEADER + "".join(part)))
+    for earlier, later in combinations_with_replacement(range(len(stores)), 2):
+        kept = [store.manifest.kept_events for store in stores[earlier + 1 : later + 1]]
+        expected = min(kept, default=stores[later].index.event_count)
+        assert stores[later].unchanged_since(earlier + 1) == expected
 
 
 def test_older_generations_stay_whole_and_pickling_keeps_them(desk):
