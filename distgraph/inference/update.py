@@ -13,6 +13,7 @@ from distgraph.training.learner import Learner
 from distgraph.training.tensor_files import save_rows, write_tensors
 
 SOURCE = "training"
+_MOST_PARTS = 50  # of a version's memory, since every job opens each
 
 
 def update(oracle: Oracle, learning_rate: float | None) -> Metrics:
@@ -39,7 +40,8 @@ def update(oracle: Oracle, learning_rate: float | None) -> Metrics:
         base = oracle.loaded
 
     # Only changed rows are saved, until reading them back would cost more than reading all.
-    if base and base.changed_rows > trained.store.index.node_count:
+    nodes = trained.store.index.node_count
+    if base and (base.changed_rows > nodes or len(base.versions) >= _MOST_PARTS):
         base = None
     since = _written_since(timeline, base.position.steps) if base else EVER
     rows = save_rows(trained.folder, name, engine.memory, since)

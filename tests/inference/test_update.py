@@ -77,6 +77,15 @@ def test_an_update_replays_and_saves_only_what_is_new(run, tmp_path, monkeypatch
     assert len(safetensors.torch.load_file(shard)["node"]) == 2
 
 
+def test_memory_in_too_many_parts_is_saved_whole(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(updating, "_MOST_PARTS", 3)
+    for day in range(4):
+        run.update(events_file(tmp_path, [("a1", "a2", 2000 + 100 * day)] * 40))
+    parts = [record(run, version)["memory"]["versions"] for version in (3, 4, 5)]
+    assert parts == [[1, 2, 3], [4], [4, 5]]
+    assert_same_embeddings(run.embed(), replayed(run, monkeypatch))
+
+
 def test_a_version_never_changes_and_a_repeated_update_makes_none(run, tmp_path):
     first, files = run.embed(), contents(run.path / "versions")
     path = events_file(tmp_path, LATER)
