@@ -128,7 +128,11 @@ def benchmark(
     from distgraph.bench.suites import run_suite
     from distgraph.store.spooling import spooled
 
-    with _progress(quiet) as progress, spooled(config.data, tables, config.out, progress) as data:
+    with (
+        usual_tensors(),
+        _progress(quiet) as progress,
+        spooled(config.data, tables, config.out, progress) as data,
+    ):
         return run_suite(config.model_copy(update={"data": data}), progress)
 
 

@@ -49,8 +49,8 @@ def compose[Config: Options](
     files = {group: name for group, name in named.items() if name in choices(group, config_dir)}
     tree = compose_files(job, files | dict(options), config_dir)
     tree.pop("sweep", None)
-    if job == "train" and "protocol.test_share" in options:  # a file's step would outrank it
-        tree["protocol"].pop("first_test_step", None)
+    if "protocol.test_share" in options:  # a file's step would outrank it
+        tree.get("protocol", {}).pop("first_test_step", None)
     return validate(schema, {key: options[key] for key in options if key not in _ANY_GROUP}, tree)
 
 

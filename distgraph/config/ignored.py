@@ -57,16 +57,6 @@ _RUNS_THAT_READ: list[tuple[str, str, Callable[[RunConfig], object]]] = [
     ),
     ("model.roland.layer_arguments", "model.roland.layer", lambda run: run.model.roland.layer),
     ("model.roland.reads_receiver", "the default layer", lambda run: not run.model.roland.layer),
-    (
-        "eval.ranked_events",
-        "protocol=holdout, live or fixed",
-        lambda run: run.protocol.name in ("holdout", *_BY_SNAPSHOT),
-    ),
-    (
-        "eval.ranked_negatives",
-        "protocol=holdout or live",
-        lambda run: run.protocol.name in ("holdout", "live"),
-    ),
 ]
 
 
