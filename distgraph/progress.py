@@ -1,8 +1,11 @@
 """How long work tells the user where it stands."""
 
 import logging
+from collections.abc import Callable
 
 _WARNING = "Warning: "
+
+compile_watchers: list[Callable[[], None]] = []  # called before and after a kernel is compiled
 
 
 class Progress:

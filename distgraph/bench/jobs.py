@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from distgraph.bench.fresh_process import measure
 from distgraph.bench.machine import describe_machine
 from distgraph.config.bench import BenchConfig, JobOptions
+from distgraph.extras import require
 from distgraph.progress import Progress
 from distgraph.reporting.summary import aligned
 from distgraph.run_folder import METRICS, RunFolder
@@ -22,6 +23,7 @@ _COLUMNS = {"items": ",", "seconds": ".1f", "private_gb": ".2f"}
 
 
 def measure_jobs(config: BenchConfig, progress: Progress) -> dict[str, Any]:
+    require("faiss", "lightgbm", by="suite=jobs")
     sizes, results = config.jobs, {}
     with tempfile.TemporaryDirectory() as scratch:
         for name, items, options in _jobs(sizes, Path(scratch)):

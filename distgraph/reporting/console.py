@@ -1,5 +1,6 @@
 """A live bar in a terminal, and an occasional line in a log."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from importlib.util import find_spec
 import rich.progress
 from rich.console import Console
 
-from distgraph.progress import Progress
+from distgraph.progress import Progress, compile_watchers
 
 _SECONDS_BETWEEN_DRAWS = 0.2
 _SECONDS_BETWEEN_LINES = 10.0
@@ -19,11 +20,12 @@ class ConsoleProgress(Progress):
     def __init__(self, bar: rich.progress.Progress) -> None:
         self._bar, self._row = bar, bar.add_task("", visible=False, pace="")
         self._task, self._started, self._shown = "", 0.0, 0.0
-        self._first = 0  # a resumed task does not start from nothing
+        self._first = self._done = 0  # a resumed task does not start from nothing
+        self._process, self._has_compiled = os.getpid(), False
         self._pause = _SECONDS_BETWEEN_LINES if bar.disable else _SECONDS_BETWEEN_DRAWS
 
     def advance(self, task: str, done: int, total: int) -> None:
-        now = time.monotonic()
+        now, self._done = time.monotonic(), done
         if task != self._task or done == 0:
             self._task, self._started, self._shown, self._first = task, now, now, done
         elif done >= total:
@@ -40,6 +42,14 @@ class ConsoleProgress(Progress):
     def say(self, text: str) -> None:
         self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+    def note_compiling(self) -> None:
+        """Explain the pause, and keep it out of the pace."""
+        self._started = self._shown = time.monotonic()
+        self._first = self._done
+        if not self._has_compiled and os.getpid() == self._process:  # and not a forked sampler
+            self._has_compiled = True
+            self.say("Compiling kernels, which are kept for later jobs")
+
 
 @contextmanager
 def console_progress() -> Iterator[Progress]:
@@ -54,4 +64,9 @@ def console_progress() -> Iterator[Progress]:
         transient=True,
         disable=not draws,
     ) as bar:
-        yield ConsoleProgress(bar)
+        progress = ConsoleProgress(bar)
+        compile_watchers.append(progress.note_compiling)
+        try:
+            yield progress
+        finally:
+            compile_watchers.remove(progress.note_compiling)

@@ -16,9 +16,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from numba.core import caching
+from numba.core import caching, event
 from numba.core.registry import cpu_target
 
+from distgraph.progress import compile_watchers
 from distgraph.store.location import cache_folder
 
 _PACKAGE = Path(__file__).parents[1]
@@ -42,6 +43,14 @@ class _KernelFiles(caching.IndexDataCacheFile):
     def _data_name(self, number: int) -> str:
         ours = Path(self._cache_path).parent == _root()
         return super()._data_name(uuid.uuid4().int if ours else number)
+
+
+class _CacheMisses(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        for watcher in compile_watchers:
+            watcher()
+
+    on_end = on_start
 
 
 @cache
@@ -76,5 +85,6 @@ def _imported(code: bytes) -> Iterator[Path]:
 
 caching.CacheImpl._locator_classes.insert(0, ContentLocator)
 caching.IndexDataCacheFile = _KernelFiles
+event.register("numba:compile", _CacheMisses())
 # Numba makes its late imports now, in half the time, since jobs pause the garbage collector.
 cpu_target.target_context.refresh()
