@@ -15,7 +15,7 @@ _SETTINGS = {
     "force_col_wise": True,
     "verbosity": -1,
 }
-# With fewer, threads gain little, and beside other work they mostly wait for each other.
+# With fewer, threads save only seconds, and beside other work they mostly wait for each other.
 _FEWEST_VALUES_FOR_THREADS = 500_000
 
 

@@ -29,11 +29,7 @@ AGGREGATES = [
 
 @njit(cache=True, nogil=True)
 def event_counts(histories: Histories, node: np.ndarray, time: int | np.ndarray) -> np.ndarray:
-    before = np.zeros_like(node) + time
-    counts = np.empty(len(node), np.int64)
-    for at in range(len(node)):
-        counts[at] = history_length(histories, node[at], before[at])
-    return counts
+    return history_lengths(histories, node, np.zeros_like(node) + time)
 
 
 @njit(cache=True, nogil=True)
